@@ -1,0 +1,5 @@
+"""What a question's wording says about how long, and for whom, its answer holds. English and Korean."""
+
+from cache.policy.classifier.rules import ContentType, Traits, classify
+
+__all__ = ["ContentType", "Traits", "classify"]
