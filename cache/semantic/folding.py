@@ -1,0 +1,110 @@
+"""The spelling of a question with case, spacing, Unicode form and final punctuation taken out.
+
+Equal folds share an answer with no further check, so whatever might carry meaning is kept. Spaces are
+collapsed but never removed: in Korean their place decides between 아버지가 방에 and 아버지 가방에.
+Every pattern here runs in linear time, as the gateway folds whatever a caller sends.
+"""
+
+import re
+import unicodedata
+
+QUOTED = re.compile(
+    r"""(```.*?(?:```|\Z) | `[^`]+` | (?<![0-9])"[^"]*(?:"|\Z)
+    | “[^“”]*” | „[^„“]*“ | «[^«»]*» | 「[^「」]*」 | 『[^『』]*』 | ‘[^‘’]*’
+    | (?<!\w)'(?:[^']|(?<=\w)'(?=[a-z]))*+'(?![A-Za-z]))""",
+    re.VERBOSE | re.DOTALL,
+)
+CODE = re.compile(r"[{}=\\|]|[A-Za-z0-9_](?:\((?!s\))|\[)|->|\S\r?\n+[ \t]+\S|^[ \t]+[^\s].*\n.", re.ASCII)
+
+# Tasks about the very characters of their operand, which follows in English and precedes in Korean.
+OPERAND_FOLLOWS = re.compile(
+    r"\b(?:ascii|unicode|base64|md5|sha-?\d+|hash|reverse|(?:upper|lower)[ -]?case|capitali[sz]e|"
+    r"(?:en|de)code|regex|proofread|punctuat(?:e|ion)|grammar|characters|echo|repeat)\b",
+    re.IGNORECASE,
+)
+OPERAND_PRECEDES = re.compile(
+    r"대문자|소문자|아스키|유니코드|띄어쓰기|맞춤법|뒤집어|거꾸로|글자 ?수|몇 ?글자"
+)
+
+# Words that mean something else in lower case: units, and initials that spell a common word.
+_CASED_WORDS = re.compile(r"[KMGTP](?:[Bb](?:ps)?|Wh?|V|J|g|m)|US|IT|WHO|CO")
+# Spelt with an inner capital, yet no identifiers.
+_BRANDS = frozenset(
+    "iphone ipad imac ios macos macbook airpods youtube github gitlab javascript typescript paypal "
+    "whatsapp linkedin tiktok chatgpt openai powerpoint mysql postgresql mongodb wifi ebay phd".split()
+)
+_CODE_LIKE = re.compile(r"[_/@$%#~^<>*]|[A-Za-z][.:]+[A-Za-z]|[A-Za-z]-?[0-9]|[0-9][A-Za-z]|^[-.]+[A-Za-z]")
+_CASED_RUN = re.compile(r"[^\W\d_\u3040-\u9fff\uac00-\ud7a3]+")
+_COMMA_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d]) ?, ?(?=[^\W\d])")
+_FACTORIAL_BASE = re.compile(r"(?:[0-9)]|(?<!\w)[A-Za-z])\Z")
+_FINAL_MARKS = ".?!。…"
+_PLAIN_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("’"): ord("'")}
+# Unicode normalisation is quadratic in a run of combining marks, and no word is this long.
+_MAX_WORD_CHARS = 200
+
+
+def fold(text: str) -> str:
+    """Return a string that is equal for two spellings of one question."""
+    if is_code(text):
+        return text.rstrip()
+    text = text.strip()
+    start, end = _operand_span(text)
+    # Quotes and the operand fall at the odd places.
+    parts = [*QUOTED.split(text[:start]), text[start:end], *QUOTED.split(text[end:])]
+    folded = "".join(part if place % 2 else _fold_prose(part) for place, part in enumerate(parts))
+    return _without_final_marks(folded)
+
+
+def is_code(text: str) -> bool:
+    """Whether the text holds source code outside any quotes, so that its case and layout count."""
+    return CODE.search(QUOTED.sub('""', text)) is not None
+
+
+def plain_form(text: str) -> str:
+    """Compose, and narrow full-width forms. NFKC would go too far: it reads x² as x2."""
+    return unicodedata.normalize("NFC", text).translate(_PLAIN_FORMS)
+
+
+def case_matters(word: str) -> bool:
+    """Whether a run of letters would be another word in lower case, as getUser and MW would."""
+    if _CASED_WORDS.fullmatch(word):
+        return True
+    lower = word.lower()
+    is_plural_of_initials = len(word) > 3 and word[:-1].isupper() and word[-1] == "s"
+    return not (word[1:] == lower[1:] or word.isupper() or lower in _BRANDS or is_plural_of_initials)
+
+
+def _operand_span(text: str) -> tuple[int, int]:
+    unquoted = QUOTED.sub(lambda quote: '"' * len(quote[0]), text)
+    if cue := OPERAND_PRECEDES.search(unquoted):
+        return (0, len(text)) if ":" in unquoted else (0, cue.start())
+    if cue := OPERAND_FOLLOWS.search(unquoted):
+        return cue.end(), len(text)
+    return 0, 0
+
+
+def _fold_prose(text: str) -> str:
+    words = [_fold_word(word) for word in re.split(r"\s+", text)]
+    return _COMMA_BETWEEN_WORDS.sub(", ", " ".join(words))
+
+
+def _fold_word(word: str) -> str:
+    if len(word) > _MAX_WORD_CHARS:
+        return word
+    word = plain_form(word)
+    if _CODE_LIKE.search(word):
+        return word
+    return _CASED_RUN.sub(lambda run: run[0] if case_matters(run[0]) else run[0].lower(), word)
+
+
+def _without_final_marks(text: str) -> str:
+    body = text.rstrip(_FINAL_MARKS)
+    marks = text[len(body) :]
+    if not body.strip() or (":" in body and (OPERAND_FOLLOWS.search(body) or OPERAND_PRECEDES.search(body))):
+        return text
+    if body.endswith(" "):
+        # A mark that stands alone may be an argument, as in "git add ." and "cd ..".
+        return body.rstrip() if marks == "?" or "가" <= body[-2] <= "힣" else text
+    if marks.startswith(("!", "..", "…")) and _FACTORIAL_BASE.search(body[-2:]):
+        return body + marks.rstrip("?")
+    return body

@@ -1,0 +1,223 @@
+"""Read an English question."""
+
+from dataclasses import dataclass, field, replace
+from functools import lru_cache
+
+import simplemma
+
+from cache.semantic.guards import english_words as words
+from cache.semantic.guards import numbers
+from cache.semantic.guards.literals import Piece
+from cache.semantic.guards.reading import Reading, Sort, Term
+
+_MAX_WORD_CHARS = 40
+_BE = ("am", "is", "are", "be", "been", "being", "get", "gets")
+_BEFORE_PRONOUN_ONE = ("new", "old", "the", "this", "that", "which", "another", "other", "no", "any", "get")
+
+
+def is_english(word: str) -> bool:
+    word = word.partition("'")[0].removesuffix("n") if word.endswith("n't") else word.partition("'")[0]
+    return 0 < len(word) <= _MAX_WORD_CHARS and word.isascii() and simplemma.is_known(word, lang="en")
+
+
+@lru_cache(maxsize=50_000)
+def _lemma(word: str) -> str:
+    """The dictionary form, which is capitalised if the dictionary knows the word as a name."""
+    # "Cheaper" and "cheapest" are different questions.
+    if len(word) > _MAX_WORD_CHARS or len(word) < 3 or word.endswith(("er", "est", "more", "orse", "orst")):
+        return word
+    return word if word in ("most", "less", "least") else simplemma.lemmatize(word, lang="en")
+
+
+def read(pieces: list[Piece]) -> Reading:
+    # Rewrites work on a string, in which a literal stands as its place among the pieces.
+    text = " ".join(f"#{place}" if piece.sort else _expand(piece.text) for place, piece in enumerate(pieces))
+    for pattern, replacement in words.REWRITES:
+        text = " ".join(pattern.sub(replacement, text).split())
+    tokens = text.split()
+    capitalised = {
+        piece.text.lower().removesuffix("'s")
+        for before, piece in zip(pieces, pieces[1:], strict=False)
+        if piece.text[:1].isupper() and not before.is_stop
+    }
+    reader = _Reader(tokens, pieces, capitalised)
+    for place in range(len(tokens)):
+        reader.take(place)
+    return reader.finish()
+
+
+def _expand(word: str) -> str:
+    word = word.lower()
+    if word in words.CONTRACTIONS:
+        return words.CONTRACTIONS[word]
+    stem, _, clitic = word.partition("'")
+    if clitic == "t":
+        return f"{stem[:-1]} not"
+    if clitic == "s":
+        return f"{stem} is" if stem in words.TAKES_IS else f"{stem} 's"
+    return f"{stem} {words.CLITICS[clitic]}" if clitic in words.CLITICS else word
+
+
+def _tense(tokens: list[str]) -> str:
+    if "will" in tokens:
+        return "future"
+    for place, token in enumerate(tokens):
+        if token in ("was", "were", "did", "had"):
+            return "past"
+        before = tokens[max(place - 4, 0) : place]
+        if _is_past(token) and not any(word in (*_BE, "a", "an", "to") for word in before):
+            return "past"
+    return "present"
+
+
+def _is_past(word: str) -> bool:
+    is_inflected = word.isalpha() and _lemma(word).lower() != word
+    is_grammar = word in words.IGNORED or word in words.PERSONS or word in words.MODALS
+    return is_inflected and not is_grammar and not word.endswith(("s", "ing"))
+
+
+@dataclass
+class _Reader:
+    """Walks the tokens once, left to right."""
+
+    tokens: list[str]
+    pieces: list[Piece]
+    capitalised: set[str]
+    terms: list[Term] = field(default_factory=list)
+    asks: set[str] = field(default_factory=set)
+    modals: set[str] = field(default_factory=set)
+    connectives: set[str] = field(default_factory=set)
+    persons: list[str] = field(default_factory=list)
+    negated_places: list[int] = field(default_factory=list)
+    number: list[str] = field(default_factory=list)
+    role: str = ""
+    phrase: int = 0
+    clause: int = 0
+    joined: bool = False
+
+    def take(self, place: int) -> None:
+        token = self.tokens[place]
+        literal = self.pieces[int(token[1:])] if token.startswith("#") else None
+        is_number_word = token in numbers.ENGLISH and not (
+            token == "one" and self._at(place - 1) in _BEFORE_PRONOUN_ONE
+        )
+        if is_number_word or (literal and literal.sort is Sort.NUMBER):
+            self._take_number(literal.text if literal else token)
+        elif token == "and" and self.number[-1:] in (["hundred"], ["thousand"]):
+            return
+        else:
+            self.number = []
+            if literal and literal.sort:
+                self._add(literal.text, literal.sort)
+            elif not self._take_grammar(token, place):
+                self._take_word(token, place)
+
+    def finish(self) -> Reading:
+        keys = [term.key for term in self.terms] + [""]
+        if not self.asks and ("tell" in self.tokens or set(self.tokens[:2]) & words.REQUESTS):
+            self.asks.add("what")
+        return Reading(
+            "en",
+            tuple(self.terms),
+            asks=frozenset(self.asks),
+            negated=tuple(keys[place] for place in self.negated_places),
+            tense=_tense(self.tokens),
+            modals=frozenset(self.modals),
+            connectives=frozenset(self.connectives),
+            persons=tuple(dict.fromkeys(self.persons)),
+        )
+
+    def _at(self, place: int) -> str:
+        return self.tokens[place] if 0 <= place < len(self.tokens) else "."
+
+    def _add(self, key: str, sort: Sort) -> None:
+        self.terms.append(Term(key, sort, self.role, self.phrase, self.clause, self.joined))
+
+    def _open_phrase(self, role: str, *, joined: bool = False) -> None:
+        self.role, self.joined = role, joined
+        self.phrase += 1
+
+    def _take_number(self, word: str) -> None:
+        if self.number and numbers.continues(self.number[-1], word):
+            self.terms.pop()
+            self.number.append(word)
+        else:
+            self.number = [word]
+        self._add(numbers.number_key(self.number), Sort.NUMBER)
+
+    def _take_grammar(self, token: str, place: int) -> bool:
+        """Note what a function word does. False if the token is, or is also, a term."""
+        before = self._at(place - 1)
+        if token in words.NEGATIONS:
+            self.negated_places.append(len(self.terms))
+        elif token == "'s":
+            self.terms = [
+                replace(t, role="of") if t.phrase == self.phrase and t is self.terms[-1] else t
+                for t in self.terms
+            ]
+            self._open_phrase(self.role)
+        elif token in words.ASKS:
+            if token == "when" and self._at(place + 1) in ("i", "my", "you", "the", "it", "we", "a"):
+                self._open_phrase("if")
+            else:
+                self.asks.add(words.ASKS[token])
+                self._open_phrase("")
+        elif token == "may" and (before in ("in", "of", "on", "for") or self._at(place + 1)[0] == "#"):
+            self._add(token, Sort.TIME)
+        elif token == "am" and before[0] == "#" and self.terms[-1].sort is Sort.NUMBER:
+            self._add(token, Sort.TIME)
+        elif token in words.MODALS:
+            self.modals.add(words.MODALS[token])
+        elif token in words.PERSONS:
+            self.persons.append(words.PERSONS[token])
+            if token == "my" and before in ("is", "are") and self._at(place - 2) in ("what", "who"):
+                self.persons.append("my")
+        elif token in words.CONNECTIVES:
+            self.connectives.add(words.CONNECTIVES[token])
+            self._open_phrase(self.role, joined=True)
+        elif token in words.ROLES:
+            return self._take_preposition(token, place)
+        elif token == "but" or token in ".,;:?!。…、—–":
+            self._open_phrase("")
+            self.clause += 1
+        elif token == "a" and self._at(place + 1) in (".", "?", "and", "or", "is", "in", "to"):
+            return False
+        else:
+            return token in words.IGNORED or token in ("tell", "one")
+        return True
+
+    def _take_preposition(self, token: str, place: int) -> bool:
+        before, role = self._at(place - 1), words.ROLES[token]
+        is_stranded = self._at(place + 1) in ".?!,"
+        if token == "to" and before in words.TAKES_INFINITIVE:
+            return True
+        if (token in ("in", "on") and _lemma(before) in words.TAKES_PARTICLE) or is_stranded:
+            return False
+        self._open_phrase(role)
+        if role not in words.LINKS:
+            self._add(role, Sort.CONTENT)
+        return True
+
+    def _take_word(self, token: str, place: int) -> None:
+        before, after = self._at(place - 1), self._at(place + 1)
+        lemma = _lemma(token)
+        key = words.SYNONYMS.get(lemma.lower(), lemma.lower())
+        if token in numbers.ENGLISH_ORDINALS and before[0] != "#" and before not in numbers.ENGLISH:
+            self._add(str(numbers.ENGLISH_ORDINALS[token]), Sort.NUMBER)
+            self._add("th", Sort.CONTENT)
+        elif token in ("st", "nd", "rd") and before[0] == "#":
+            self._add("th", Sort.CONTENT)
+        elif key in words.TIME or (token in ("next", "last") and after in words.TIME | words.TIME_UNITS):
+            self._add(key, Sort.TIME)
+        elif key in words.TIME_UNITS and (before[0] == "#" or before in ("next", "last", "this", "per")):
+            self._add(key, Sort.TIME)
+        elif key in words.GENERIC or self._is_category(key, place):
+            self._add(key, Sort.GENERIC)
+        elif token in self.capitalised or lemma[:1].isupper():
+            self._add(key, Sort.NAME)
+        else:
+            self._add(key, Sort.CONTENT)
+
+    def _is_category(self, key: str, place: int) -> bool:
+        is_asked = self._at(place - 1) in ("which", "what") and self._at(place + 1) in ("is", "are", "was")
+        return key in words.CATEGORIES and is_asked and self._at(place + 2) == "the"

@@ -1,0 +1,34 @@
+"""Guards on what the function words say: negation, what is asked, tense and person."""
+
+from collections.abc import Iterator
+
+from cache.semantic.guards.doubt import Doubt
+from cache.semantic.guards.reading import Reading
+
+
+def grammar_doubts(a: Reading, b: Reading, *, is_close: bool) -> Iterator[Doubt]:
+    """`is_close` says that the questions have the same terms."""
+    if sorted(a.negated) != sorted(b.negated):
+        is_flipped = bool(a.negated) != bool(b.negated)
+        yield Doubt("negation", hard=is_close and is_flipped and a.asks == b.asks)
+    if a.asks != b.asks or _modals_differ(a, b) or {a.connectives, b.connectives} == _AND_AGAINST_OR:
+        yield Doubt("question", hard=False)
+    if a.tense != b.tense:
+        yield Doubt("tense", hard=False)
+    if _persons_differ(a.persons, b.persons):
+        yield Doubt("person", hard=False)
+
+
+_AND_AGAINST_OR = {frozenset({"and"}), frozenset({"or"})}
+
+
+def _modals_differ(a: Reading, b: Reading) -> bool:
+    # "How can I" is "How should I", but "Can I" is not "Should I".
+    if a.modals == b.modals or (a.asks & b.asks & {"how", "where"}):
+        return False
+    return not (a.asks and b.asks) or bool(a.modals and b.modals)
+
+
+def _persons_differ(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+    # The asker is understood where nobody is named.
+    return (one or ("i",)) != (other or ("i",))

@@ -1,0 +1,89 @@
+"""Read questions, and compare their readings."""
+
+from collections import Counter
+from dataclasses import replace
+
+from cache.semantic.folding import fold
+from cache.semantic.guards import english, literals, numbers
+from cache.semantic.guards.doubt import KINDS, Doubt
+from cache.semantic.guards.english_words import ASKS, IGNORED
+from cache.semantic.guards.grammar import grammar_doubts
+from cache.semantic.guards.korean import KoreanAnalyser
+from cache.semantic.guards.literals import Piece
+from cache.semantic.guards.order import order_doubts
+from cache.semantic.guards.reading import Reading, Sort, Term
+from cache.semantic.guards.terms import term_doubts, unmatched
+
+_ANALYSED = ("en", "ko")
+_MIN_ENGLISH_SHARE = 0.6
+
+
+class Guards:
+    """Loads the analysers, which takes seconds and a few hundred megabytes: make one per process."""
+
+    def __init__(self) -> None:
+        self._korean = KoreanAnalyser()
+        english.is_english("load")
+
+    def read(self, text: str) -> Reading:
+        plain = literals.normalise(text)
+        pieces = literals.scan(plain)
+        language = _language(pieces)
+        if language == "ko":
+            reading = self._korean.read(plain, pieces)
+        elif language == "en":
+            reading = english.read(pieces)
+        else:
+            reading = _read_unanalysed(language, pieces)
+        # With no analyser, or nothing but function words, only the very same words are safe.
+        is_opaque = language not in _ANALYSED or not (reading.terms or reading.asks)
+        return replace(reading, operand=fold(text) if is_opaque else literals.operand(plain))
+
+    def compare(self, a: Reading, b: Reading) -> tuple[Doubt, ...]:
+        """At most one doubt of each kind, in the order of `KINDS`. Empty if one answer serves both."""
+        only_a, only_b = unmatched(a, b)
+        if a.language != b.language:
+            # A short English question full of rare words can be taken for another language.
+            is_unsure = {a.language, b.language} == {"en", "latin"} and 2 * len(only_a + only_b) < len(
+                a.terms + b.terms
+            )
+            if not is_unsure:
+                return (Doubt("language", hard=True),)
+        is_close = all(term.sort is Sort.GENERIC for term in only_a + only_b)
+        doubts = [*term_doubts(only_a, only_b), *grammar_doubts(a, b, is_close=is_close)]
+        if a.language != b.language:
+            doubts.append(Doubt("language", hard=False))
+        else:
+            doubts += order_doubts(a, b, is_close=is_close)
+        if a.operand != b.operand:
+            doubts.append(Doubt("quote", hard=False))
+        kinds = {doubt.kind for doubt in doubts}
+        hard_kinds = {doubt.kind for doubt in doubts if doubt.hard}
+        return tuple(Doubt(kind, kind in hard_kinds) for kind in KINDS if kind in kinds)
+
+
+def _language(pieces: list[Piece]) -> str:
+    words = [piece.text for piece in pieces if not (piece.sort or piece.is_stop)]
+    scripts = Counter(literals.script_of(word) for word in words)
+    num_english_function_words = sum(word.lower() in IGNORED or word.lower() in ASKS for word in words)
+    if scripts["hangul"] and not (num_english_function_words and scripts["latin"] > 2 * scripts["hangul"]):
+        return "ko"
+    other_scripts = sorted(scripts.keys() - {"latin"})
+    if other_scripts and not num_english_function_words:
+        return other_scripts[0]
+    # Names belong to no language.
+    common = [word for place, word in enumerate(words) if place == 0 or not word[0].isupper()]
+    num_english = sum(english.is_english(word.lower()) for word in common)
+    return "en" if num_english >= _MIN_ENGLISH_SHARE * len(common) else "latin"
+
+
+def _read_unanalysed(language: str, pieces: list[Piece]) -> Reading:
+    terms = []
+    for place, piece in enumerate(pieces):
+        if piece.sort:
+            key = numbers.number_key([piece.text]) if piece.sort is Sort.NUMBER else piece.text
+            terms.append(Term(key, piece.sort))
+        elif not piece.is_stop:
+            is_name = place > 0 and piece.text[0].isupper()
+            terms.append(Term(piece.text.lower(), Sort.NAME if is_name else Sort.CONTENT))
+    return Reading(language, tuple(terms))

@@ -1,0 +1,235 @@
+"""Read a Korean question, with Kiwi's morphological analysis."""
+
+from dataclasses import dataclass, field, replace
+
+from kiwipiepy import Kiwi
+
+from cache.semantic.guards import korean_words as words
+from cache.semantic.guards import numbers
+from cache.semantic.guards.literals import Piece
+from cache.semantic.guards.reading import Reading, Sort, Term
+
+_PREDICATES = ("VV", "VA", "VX", "VCN")
+_NOUNS = ("NNG", "NNP", "NNB", "NP", "NR", "SL")
+_LITERAL = "literal"
+_STOP = "stop"
+
+
+@dataclass(frozen=True, slots=True)
+class _Morpheme:
+    form: str
+    tag: str
+    sort: Sort | None = None
+
+
+_EDGE = _Morpheme("", _STOP)
+
+
+class KoreanAnalyser:
+    def __init__(self) -> None:
+        # The dictionary of phrases would read a film's title where there is a plain sentence.
+        self._kiwi = Kiwi(num_workers=1, load_multi_dict=False)
+        self._kiwi.tokenize("가")  # The model is built on first use.
+
+    def read(self, text: str, pieces: list[Piece]) -> Reading:
+        morphemes = self._morphemes(text, pieces)
+        reader = _Reader(morphemes)
+        for place in range(len(morphemes)):
+            reader.take(place)
+        return reader.finish()
+
+    def _morphemes(self, text: str, pieces: list[Piece]) -> list[_Morpheme]:
+        """Kiwi's morphemes for the Hangul, and our own pieces for everything else."""
+        placed: list[tuple[int, _Morpheme]] = []
+        hangul: set[int] = set()
+        for piece in pieces:
+            if piece.sort:
+                placed.append((piece.start, _Morpheme(piece.text, _LITERAL, piece.sort)))
+            elif "가" <= piece.text[0] <= "힣":
+                hangul.update(range(piece.start, piece.end))
+            else:
+                placed.append((piece.start, _Morpheme(piece.text.lower(), _STOP if piece.is_stop else "SL")))
+        # Kiwi cannot be trusted to count characters beyond the basic plane as Python does.
+        narrow = "".join(char if char.isprintable() and char <= "\uffff" else " " for char in text)
+        placed += [
+            (token.start, _Morpheme(token.form, token.tag.partition("-")[0]))
+            for token in self._kiwi.tokenize(narrow)
+            if not hangul.isdisjoint(range(token.start, token.start + max(token.len, 1)))
+        ]
+        return [morpheme for _, morpheme in sorted(placed, key=lambda pair: pair[0])]
+
+
+@dataclass
+class _Reader:
+    """Walks the morphemes once, left to right. A particle gives its role to the phrase before it."""
+
+    morphemes: list[_Morpheme]
+    terms: list[Term] = field(default_factory=list)
+    asks: set[str] = field(default_factory=set)
+    modals: set[str] = field(default_factory=set)
+    connectives: set[str] = field(default_factory=set)
+    persons: list[str] = field(default_factory=list)
+    negated_places: list[int] = field(default_factory=list)
+    number: list[str] = field(default_factory=list)
+    tense: str = "present"
+    is_request: bool = False
+    phrase: int = 0
+    clause: int = 0
+    joined: bool = False
+
+    def take(self, place: int) -> None:
+        morpheme = self.morphemes[place]
+        if number_words := self._number_words(place):
+            for word in number_words:
+                self._take_number(word)
+            return
+        self.number = []
+        if morpheme.sort:
+            self._add(morpheme.form, morpheme.sort)
+        elif morpheme.tag.startswith("J"):
+            self._take_particle(morpheme)
+        elif morpheme.tag.startswith("E") or morpheme.tag == _STOP:
+            self._take_ending(place)
+        elif not self._take_grammar(place):
+            self._take_word(place)
+
+    def finish(self) -> Reading:
+        keys = [term.key for term in self.terms] + [""]
+        if any(m.form in ("중", "가운데") for m in self.morphemes) and self.connectives:
+            # In a choice between named things, 어디, 누구 and 뭐 all mean "which".
+            self.asks -= {"where", "who", "when"}
+            self.asks.add("what")
+            self.connectives.clear()
+        is_yes_or_no = any(m.tag[0] == "E" and m.form.endswith(("는지", "ᆫ지")) for m in self.morphemes)
+        if len(self.asks) > 1 and "how" in self.asks:
+            self.asks.discard("what")
+        elif not self.asks and self.is_request and not is_yes_or_no:
+            self.asks.add("what")
+        return Reading(
+            "ko",
+            tuple(self.terms),
+            asks=frozenset(self.asks),
+            negated=tuple(keys[place] for place in self.negated_places),
+            tense=self.tense,
+            modals=frozenset(self.modals),
+            connectives=frozenset(self.connectives),
+            persons=tuple(dict.fromkeys(self.persons)),
+        )
+
+    def _at(self, place: int) -> _Morpheme:
+        return self.morphemes[place] if 0 <= place < len(self.morphemes) else _EDGE
+
+    def _add(self, key: str, sort: Sort) -> None:
+        self.terms.append(Term(key, sort, "", self.phrase, self.clause, self.joined))
+
+    def _close_phrase(self, role: str = "") -> None:
+        place = len(self.terms) - 1
+        phrase = self.phrase
+        while role and place >= 0 and self.terms[place].phrase == phrase:
+            term = self.terms[place] = replace(self.terms[place], role=role)
+            place -= 1
+            if term.joined and self.terms[place].phrase == phrase - 1:
+                phrase -= 1
+        self.phrase += 1
+        self.joined = False
+
+    def _number_words(self, place: int) -> list[str]:
+        this, after = self._at(place), self._at(place + 1)
+        if this.sort is Sort.NUMBER:
+            return [this.form]
+        if this.form == "한" and after.form == "번" and self._at(place + 2).tag in ("VV", "NNG", "VX"):
+            return []  # 한번 봐 줘 only softens the request.
+        is_counting = this.tag == "MM" and this.form != "이" and after.tag in _NOUNS
+        return numbers.split_korean(this.form) if this.tag == "NR" or is_counting else []
+
+    def _take_number(self, word: str) -> None:
+        if self.number and numbers.continues(self.number[-1], word):
+            self.terms.pop()
+            self.number.append(word)
+        else:
+            self.number = [word]
+        self._add(numbers.number_key(self.number), Sort.NUMBER)
+
+    def _take_particle(self, particle: _Morpheme) -> None:
+        if particle.form in ("만", "밖에", "마다"):
+            self._add(particle.form, Sort.CONTENT)
+        elif particle.form in words.CONNECTIVES:
+            self._join(particle.form)
+        else:
+            self._close_phrase(words.ROLES.get(particle.form, ""))
+
+    def _join(self, connective: str) -> None:
+        self.connectives.add(words.CONNECTIVES[connective])
+        self._close_phrase()
+        self.joined = True
+
+    def _take_ending(self, place: int) -> None:
+        ending, after = self._at(place), self._at(place + 1)
+        if ending.tag == "EP" and ending.form in ("었", "았", "였", "었었"):
+            self.tense = "past"
+        elif ending.form in ("어야", "아야", "어야지"):
+            self.modals.add("must")
+        elif ending.form in ("어도", "아도") and after.form in ("되", "괜찮"):
+            self.modals.add("can")
+        self._close_phrase("if" if ending.form in ("면", "으면") and after.form != "되" else "")
+        if ending.tag in ("EC", "EF", _STOP):
+            self.clause += 1
+
+    def _take_grammar(self, place: int) -> bool:
+        """Note what a function word does. False if the morpheme is a term."""
+        before, this, after = self._at(place - 1), self._at(place), self._at(place + 1)
+        form, tag = this.form, this.tag
+        if form in words.ASKS and not (form == "법" and before.tag != "ETM" and before.tag not in _NOUNS):
+            is_what = form == "어떻" and (after.form != "게" or self._at(place + 2).form == "되")
+            self.asks.add("what" if is_what else words.ASKS[form])
+        elif form in words.PERSONS and tag in ("NP", "MM"):
+            self.persons.append(words.PERSONS[form])
+        elif tag in ("MAJ", "MAG") and form in words.CONNECTIVES:
+            self._join(form)
+        elif form == "아니" and after.form in ("면", "ᆷ"):
+            self._join("아니면")
+        elif form in words.NEGATIONS and (tag in (*_PREDICATES, "MAG") or form == "제외"):
+            denies_next = tag == "MAG" and form != "없이" and after.form not in words.IGNORED_PREDICATES
+            self.negated_places.append(len(self.terms) - (not denies_next))
+        elif form == "가능" and before.tag != "XPN":
+            self.modals.add("can")
+        elif form == "수" and tag == "NNB":
+            if not (self.is_request or self._at(place - 2).form in ("주", "시")):
+                self.modals.add("can")
+        elif form in words.REQUESTS and self._is_request(place):
+            self.is_request = True
+        elif tag in _PREDICATES:
+            return form in words.IGNORED_PREDICATES or (tag == "VX" and form in ("보", "지", "놓", "두"))
+        else:
+            is_suffix = tag in ("XSV", "XSA", "XSM", "VCP", "IC", "Z_CODA", "Z_SIOT")
+            return is_suffix or (form in words.IGNORED_WORDS and not (form == "수" and tag == "NNG"))
+        return True
+
+    def _is_request(self, place: int) -> bool:
+        this, after = self._at(place), self._at(place + 1)
+        if this.form == "말" and after.tag == "VCP":
+            return True  # 말이야 is a filler.
+        return (
+            this.tag in (*_PREDICATES, "XR")
+            or after.tag in ("XSV", "XSA")
+            or this.form == "부탁"
+            or after.form == "좀"
+        )
+
+    def _take_word(self, place: int) -> None:
+        before, this = self._at(place - 1), self._at(place)
+        key = words.SYNONYMS.get(this.form, this.form)
+        follows_number = bool(self.terms) and self.terms[-1].sort is Sort.NUMBER
+        if key in numbers.KOREAN_DAY_COUNTS:
+            self._add(str(numbers.KOREAN_DAY_COUNTS[key]), Sort.NUMBER)
+            self._add("일", Sort.TIME)
+        elif key == "번" and before.form == "한" and not follows_number:
+            return
+        elif key in words.TIME or (key in words.TIME_UNITS and follows_number):
+            self._add(key, Sort.TIME)
+        elif key in words.GENERIC or (key in words.CATEGORIES and before.form in ("어느", "어떤", "무슨")):
+            self._add(key, Sort.GENERIC)
+        else:
+            self._add(
+                key, Sort.NAME if this.tag == "NNP" or (this.tag == "SL" and key.isascii()) else Sort.CONTENT
+            )

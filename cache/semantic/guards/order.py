@@ -1,0 +1,112 @@
+"""Guards on who does what to whom: the roles and the order of the terms that two questions share."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import combinations, pairwise
+
+from cache.semantic.guards.doubt import Doubt
+from cache.semantic.guards.reading import Reading, Sort, Term
+
+# One term as it stands in each question.
+_Shared = tuple[Term, Term]
+
+_DIRECTED = frozenset({"from", "to", "than", "by", "until"})
+_CONTRARY = frozenset(
+    frozenset(pair.split()) for pair in ("from to", "from until", "at until", "at to", "from in")
+)
+_ALIKE = frozenset(frozenset(pair.split()) for pair in ("of for", "of in", "of about", "with by", "in with"))
+# Beyond this many shared terms, any change of order is doubted without looking at each pair.
+_MAX_PAIRED_TERMS = 48
+
+
+def order_doubts(a: Reading, b: Reading, *, is_close: bool) -> Iterator[Doubt]:
+    """`is_close` says that the questions have the same terms, so that a swap is all that parts them."""
+    terms_a, terms_b = _numbered(a), _numbered(b)
+    places_b = {name: place for place, name in enumerate(terms_b)}
+    names = [name for name in terms_a if name in terms_b]
+    shared = [(terms_a[name], terms_b[name]) for name in names]
+    places = [places_b[name] for name in names]
+    if any(_role_changed(a.language, x.role, y.role) for x, y in shared):
+        is_reversed = any({x.role, y.role} == {"from", "to"} for x, y in shared)
+        yield Doubt("order", hard=is_close and is_reversed)
+    if places == sorted(places) and all(x.role == y.role for x, y in shared):
+        return
+    if len(shared) > _MAX_PAIRED_TERMS:
+        yield Doubt("order", hard=False)
+        return
+    if _counted_things(a) != _counted_things(b) and is_close:
+        yield Doubt("order", hard=False)
+    moved = [index for index, place in enumerate(sorted(places)) if places[index] != place]
+    for (i, first), (j, second) in combinations(enumerate(shared), 2):
+        is_inverted = places[i] > places[j]
+        if _exchange_roles(first, second):
+            is_marked = all(term.role for term in first)
+            yield Doubt("order", hard=is_close and (is_marked or (is_inverted and len(moved) <= 4)))
+        elif is_inverted and not _may_move(a.language, first, second, is_lone_swap=moved == [i, j]):
+            is_across_a_verb = moved == [i, j] and j > i + 1
+            yield Doubt("order", hard=is_close and (is_across_a_verb or _are_numbers(first, second)))
+
+
+def _numbered(reading: Reading) -> dict[tuple[str, int], Term]:
+    """The terms by key and occurrence, in order."""
+    seen: Counter[str] = Counter()
+    terms = {}
+    for term in reading.terms:
+        if term.sort is not Sort.GENERIC or term.role == "":
+            seen[term.key] += 1
+            terms[term.key, seen[term.key]] = term
+    return terms
+
+
+def _counted_things(reading: Reading) -> set[tuple[str, str]]:
+    return {
+        (number.key, thing.key)
+        for number, thing in pairwise(reading.terms)
+        if number.sort is Sort.NUMBER and number.phrase == thing.phrase and thing.key not in _SIGNS_FIRST
+    }
+
+
+_SIGNS_FIRST = frozenset({"dollar", "euro", "pound"})
+
+
+def _role_changed(language: str, one: str, other: str) -> bool:
+    roles = frozenset((one, other))
+    if one == other:
+        return False
+    if language == "ko":
+        # Particles are dropped and exchanged freely, except those of direction.
+        return roles in _CONTRARY or (
+            "" not in roles and bool(roles & {"from", "until", "than"}) and "at" not in roles
+        )
+    return bool(roles & _DIRECTED) if "" in roles else roles not in _ALIKE
+
+
+def _exchange_roles(first: _Shared, second: _Shared) -> bool:
+    (x_a, x_b), (y_a, y_b) = first, second
+    if x_a.role == y_a.role or x_b.role == y_b.role:
+        return False
+    passed = [role for role, taken in ((x_a.role, y_b.role), (y_a.role, x_b.role)) if role == taken]
+    return len(passed) == 2 or any(role in _DIRECTED or role == "object" for role in passed)
+
+
+def _are_numbers(first: _Shared, second: _Shared) -> bool:
+    return all(term.sort is Sort.NUMBER for term in first + second)
+
+
+def _may_move(language: str, first: _Shared, second: _Shared, *, is_lone_swap: bool) -> bool:
+    """Whether two terms can change places and keep their meaning."""
+    (x_a, x_b), (y_a, y_b) = first, second
+    if x_a.role != y_a.role and x_b.role != y_b.role:
+        return True
+    if _are_numbers(first, second):
+        return False
+    if y_a.joined and x_b.joined and y_a.phrase - x_a.phrase == 1 == x_b.phrase - y_b.phrase:
+        return True
+    if x_a.phrase == y_a.phrase and x_b.phrase == y_b.phrase:
+        sorts = {x_a.sort, y_a.sort}
+        is_price = Sort.NUMBER in sorts and bool({x_a.key, y_a.key} & _SIGNS_FIRST)
+        return is_price or (len(sorts) == 2 and Sort.TIME in sorts)
+    if language == "ko":
+        is_parallel = x_a.role == y_b.role and y_a.role == x_b.role
+        return not (is_parallel and (is_lone_swap or x_a.sort is y_a.sort is Sort.NAME))
+    return x_a.clause != y_a.clause and x_b.clause != y_b.clause and not is_lone_swap

@@ -1,0 +1,61 @@
+"""What the guards know about one question, in the same form for every language."""
+
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Sort(StrEnum):
+    NUMBER = "number"
+    IDENTIFIER = "identifier"
+    QUOTE = "quote"
+    TIME = "time"
+    NAME = "name"
+    CONTENT = "content"
+    # May be added freely, but not replaced by another: "which city", "get a refund".
+    GENERIC = "generic"
+
+
+@dataclass(frozen=True, slots=True)
+class Term:
+    """A word that carries meaning, in its dictionary form."""
+
+    key: str
+    sort: Sort
+    # What a preposition or particle makes of it: "from", "to", "object"; empty if unmarked.
+    role: str = ""
+    # Terms with equal numbers stand in one phrase, or one clause.
+    phrase: int = 0
+    clause: int = 0
+    # Whether "and" or "or" ties its phrase to the one before.
+    joined: bool = False
+
+
+@dataclass(frozen=True, slots=True)
+class Reading:
+    """The analysis of one question."""
+
+    # "en", "ko", or the script of a language that has no analyser.
+    language: str
+    terms: tuple[Term, ...]
+    # What is asked for: "what", "how", "why", "when", "where", "who", "amount". Empty for yes or no.
+    asks: frozenset[str] = frozenset()
+    # For each negation, the key of the term that it denies.
+    negated: tuple[str, ...] = ()
+    tense: str = "present"
+    # "can", "should", "must".
+    modals: frozenset[str] = frozenset()
+    # "and", "or".
+    connectives: frozenset[str] = frozenset()
+    # "I", "you", "they" in order of appearance, and "my" where the question is about the asker's own.
+    persons: tuple[str, ...] = ()
+    # Unquoted text that must match as written: code, or a sentence to translate.
+    operand: str = ""
+
+
+def word_set(words: str) -> frozenset[str]:
+    return frozenset(words.split())
+
+
+def word_map(groups: str) -> dict[str, str]:
+    """Map each word of "a b c, d e" to the first of its group."""
+    return {word: group.split()[0] for group in groups.split(",") for word in group.split()}
