@@ -2,7 +2,7 @@
 
 import re
 
-# Every repeat is bounded, and each pattern starts at a character that most text lacks.
+# No pattern here can backtrack further than a fixed number of characters.
 _EMAIL = re.compile(r"@(?<=[\w+-]@)[A-Za-z0-9-]{1,63}\.[A-Za-z0-9.-]{0,63}[A-Za-z]{2}")
 _GIT_REMOTE = "git@"
 _DIGITS = re.compile(r"[0-9][0-9]{2}")
@@ -17,7 +17,7 @@ _NUMBER = re.compile(
       | \d{3}-\d\d-\d{4} | \d{3,6}-\d{2,6}-\d{5,7}              # social security, bank account
       | \d{4}(?:[ -][\d*]{4}){2}[ -]\d{4} | 3[47]\d{13} | [45]\d{15}    # card
       | [A-Z]{2}\d\d(?:[ ]?[A-Z0-9]{4})(?:[ ]?\d{4}){2,6}(?:[ ]?\d{1,3})?   # IBAN
-      | (?:ORD|INV)-?\d[\d-]{3,20}
+      | (?:ORD|INV)-?\d[\d-]{3,20} | 1Z[A-Z0-9]{16}             # order, invoice, UPS parcel
     )(?![A-Za-z0-9]|-[A-Za-z0-9])""",
     re.VERBOSE | re.ASCII,
 )
@@ -25,12 +25,15 @@ _NUMBER = re.compile(
 _LABELS = """
     order invoice account acct card ticket booking reservation confirmation tracking customer member
     membership patient employee passport license licence policy claim shipment package parcel transaction
-    phone mobile ssn 주문 송장 운송장 계좌 카드 예약 접수 고객 회원 여권 면허 사번 학번 전화 연락처 휴대폰 핸드폰 주민 등록
+    phone mobile ssn 주문 송장 운송장 계좌 카드 예약 접수 고객 회원 여권 면허 사번 학번 전화 연락처
+    휴대폰 핸드폰 주민 등록
 """
-# Read backwards from a number: its label, as in "order no. AB-" or 주문번호는.
+_ANY_LABEL = re.compile("|".join(_LABELS.split()))  # a quick way past most numbers
+# Ends where a number starts: its label, as in "order no. AB-" or 주문번호는.
 _LABEL_BEFORE = re.compile(
     rf"""(?<![a-z])(?:{"|".join(_LABELS.split())})
-    (?P<named>[ _]?(?:number|num|no\.?|id|code|ref(?:erence)?|ending(?:[ ](?:in|with))?|번호|끝자리|뒷자리)|[ ]?\#)?
+    (?P<named>[ _]?(?:number|num|no\.?|id|code|ref(?:erence)?|ending(?:[ ](?:in|with))?
+        |번호|끝자리|뒷자리)|[ ]?\#)?
     (?:[ ]is|[은는이가])?[ :=\#"']{{0,4}}(?:[a-z0-9]{{1,6}}-?)?$""",
     re.VERBOSE,
 )
@@ -38,7 +41,6 @@ _NUMERAL = re.compile(r"[0-9][0-9-]{2,}+")
 _QUANTITY = re.compile(r"[,.]\d|[원개건명년%]|만 ?원| (?:dollars|euros|units|items|pieces)")
 _YEAR = re.compile(r"(?:19|20)\d\d(?:-\d\d-\d\d)?")
 _LABEL_REACH_CHARS = 40
-_MAX_NUMERALS = 32
 
 
 def holds_identifier(text: str) -> bool:
@@ -50,11 +52,11 @@ def holds_identifier(text: str) -> bool:
 
 
 def _holds_labelled_number(text: str) -> bool:
-    numerals = list(_NUMERAL.finditer(text))
-    for numeral in numerals[:_MAX_NUMERALS] + numerals[_MAX_NUMERALS:][-_MAX_NUMERALS:]:
+    for numeral in _NUMERAL.finditer(text):
         start, end = numeral.span()
-        label = _LABEL_BEFORE.search(text[max(0, start - _LABEL_REACH_CHARS) : start].lower())
-        if label is None:
+        before = text[max(0, start - _LABEL_REACH_CHARS) : start].lower()
+        label = _ANY_LABEL.search(before) and _LABEL_BEFORE.search(before)
+        if not label:
             continue
         # "Order 48213" is an order number; "order 500 units" and "policy 2024" are not.
         is_quantity = end - start < 4 or _QUANTITY.match(text, end) or _YEAR.fullmatch(numeral[0])

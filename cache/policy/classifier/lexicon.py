@@ -19,16 +19,22 @@ Cue = Literal[
     "news",
     "mine",  # a first-person possessive
     "me",  # a first-person subject
-    "story",  # the asker tells of themselves, or asks about themselves
+    "you",
+    "story",  # the asker tells of themselves
+    "own_query",  # asks outright for something of the asker's: "where is my"
     "private",  # data or a relation that belongs to one person: salary, address, wife
     "record",  # something a service tracks for the asker: an order, a card
     "progress",  # where a record stands: pending, shipped
+    "outcome",  # progress that can only be the asker's, even with no "my": 입금됐나요
     "amount",  # a running total of the asker's: a balance, points
     "howto",
+    "permission",  # "can I": about a service's terms, unless live state is asked for
     "product",  # software, or a service's terms
     "concept",  # asks for a meaning, a cause or a mechanism
     "past",
-    "timeless",  # a subject whose facts stay put
+    "timeless",  # a subject, or a form of question, whose answers stay put
+    "settled",  # timeless even beside a word that suggests change: "who was the first president"
+    "fame",  # a name beside it is taken for a public figure's
     "task",  # asks for writing or an opinion
 ]
 
@@ -58,7 +64,7 @@ def _index_key(phrase: str) -> str:
     """A part that must be in the text for the phrase to be: its longest word, or two Korean letters."""
     if phrase.isascii():
         return max(reversed(phrase.split()), key=len)
-    return min(map(add, phrase, phrase[1:]), key=lambda pair: pair.count(" "))
+    return min((phrase[at : at + 2] for at in range(len(phrase) - 1)), key=lambda pair: pair.count(" "))
 
 
 class Lexicon:

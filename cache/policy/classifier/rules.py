@@ -18,8 +18,18 @@ QUESTION_EDGE_CHARS = 300
 IDENTITY_EDGE_CHARS = 4096
 
 _LEXICON = Lexicon([ENGLISH, KOREAN])
-_BARE_DEFINITION = re.compile(r"what (?:is|are|s) (?!the |your |it\b|this|that|up\b|new\b)[a-z]+(?: [a-z]+)?")
-_YEAR = re.compile(r"(?:1[0-9]|20)[0-9][0-9]")
+
+# Forms that a list of phrases cannot express. The first two match a whole question, as its words.
+_DEFINITION = re.compile(
+    r"what (?:is|are|s) (?!(?:the|it|this|that|these|they|up|new|wrong|on|in)\b)[a-z]+(?: [a-z]+)?"
+    r"|what does (?!it |this |that )[a-z]+ mean"
+    r"|(?![이그저][게거것건]|이름)[가-힣]+[이가란] (?:뭐야|뭐예요|뭔가요|무엇인가요|무엇입니까)"
+)
+_LIVE_CHECK = re.compile(
+    r"(?:is|are) (?:\w+ ){1,6}(?:down|offline|online|delayed|on time|cancell?ed)"
+    r"|(?:what (?:is|s) the price of|how much (?:is|are)) (?:\w+ ){1,3}(?:stock|shares?)"
+)
+_ARITHMETIC = re.compile(r"[0-9] ?(?:[+*×÷^]| - |times|plus|minus|곱하기|더하기|빼기|나누기) ?[0-9]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -34,32 +44,45 @@ class Traits:
 def classify(text: str) -> Traits:
     """Reads a bounded part of `text`, so its cost is bounded too."""
     text = normalised_edges(text, IDENTITY_EDGE_CHARS)
-    words = words_of(edges(text, QUESTION_EDGE_CHARS))
-    cues = _LEXICON.cues_in(words)
+    cues = _cues_in(edges(text, QUESTION_EDGE_CHARS))
     identified = holds_identifier(text) or addresses_someone(text)
 
     own_state = _asks_own_state(cues, identified)
-    content_type: ContentType = (
-        "realtime" if own_state or _asks_world_state(cues) else _lasting_type(cues, words)
-    )
+    content_type: ContentType = "realtime" if own_state or _asks_world_state(cues) else _lasting_type(cues)
     personal = (
         identified
         or own_state
         or _is_about_asker(cues)
         or (not _is_about_public_life(cues, content_type) and mentions_common_name(text))
     )
-    if personal and content_type == "factual":
+    if personal and content_type in ("factual", "documentation") and "howto" not in cues:
         content_type = "unknown"  # facts about a person change
     return Traits(content_type, date_bound="day" in cues, personal=personal)
 
 
+def _cues_in(question: str) -> set[Cue]:
+    words = words_of(question)
+    cues = _LEXICON.cues_in(words)
+    line = " ".join(words)
+    if _DEFINITION.fullmatch(line) or _ARITHMETIC.search(question):
+        cues.add("timeless")
+    if _LIVE_CHECK.fullmatch(line):
+        cues.add("live")
+    return cues
+
+
 def _asks_own_state(cues: set[Cue], identified: bool) -> bool:
-    if "howto" in cues and not identified:
+    if "howto" in cues and not identified and "own_query" not in cues:
         return False
     if "amount" in cues:
         return True
-    is_own = identified or "mine" in cues or "story" in cues
-    return is_own and "record" in cues and not cues.isdisjoint(("progress", "live", "now"))
+    if identified and "progress" in cues and "task" not in cues:
+        return True
+    if "record" not in cues:
+        return False
+    if identified or "mine" in cues or "story" in cues:
+        return not cues.isdisjoint(("progress", "outcome", "live", "now"))
+    return "outcome" in cues and "concept" not in cues
 
 
 def _asks_world_state(cues: set[Cue]) -> bool:
@@ -69,13 +92,14 @@ def _asks_world_state(cues: set[Cue]) -> bool:
     if "live" in cues:
         return is_present or "concept" not in cues
     if "gauge" in cues:
-        return is_present or cues.isdisjoint(("concept", "past", "day", "task", "product", "timeless"))
+        return is_present or cues.isdisjoint(("concept", "past", "day", "task", "product"))
     return is_present and "state" in cues
 
 
-def _lasting_type(cues: set[Cue], words: list[str]) -> ContentType:
+def _lasting_type(cues: set[Cue]) -> ContentType:
     """The shorter lifetime wins wherever cues disagree, and factual needs evidence of its own."""
-    if "news" in cues or ("day" in cues and not cues.isdisjoint(("gauge", "state", "changing", "past"))):
+    may_change = not cues.isdisjoint(("gauge", "state", "changing"))
+    if "news" in cues or ("day" in cues and (may_change or "past" in cues)):
         return "news"
     if "now" in cues and "changing" in cues:
         return "news"
@@ -83,23 +107,24 @@ def _lasting_type(cues: set[Cue], words: list[str]) -> ContentType:
         return "unknown"
     if "howto" in cues:
         return "documentation"
-    may_change = not cues.isdisjoint(("now", "state", "changing"))
-    if "product" in cues:
-        return "unknown" if may_change else "documentation"
-    if may_change or "record" in cues or "mine" in cues:
+    if "now" in cues or (may_change and "settled" not in cues):
         return "unknown"
-    if not cues.isdisjoint(("concept", "past", "timeless")) or _BARE_DEFINITION.fullmatch(" ".join(words)):
-        return "factual"
-    return "unknown"
+    if "product" in cues or "permission" in cues:
+        return "documentation"
+    if not cues.isdisjoint(("record", "mine", "me", "you")):
+        return "unknown"
+    return "factual" if "timeless" in cues or "settled" in cues else "unknown"
 
 
 def _is_about_asker(cues: set[Cue]) -> bool:
-    if "story" in cues:
+    if "story" in cues or "own_query" in cues:
         return True
-    return "mine" in cues and "howto" not in cues and ("private" in cues or "record" in cues)
+    if "howto" in cues or "permission" in cues:
+        return False
+    return "mine" in cues and ("private" in cues or "record" in cues)
 
 
 def _is_about_public_life(cues: set[Cue], content_type: ContentType) -> bool:
     if "private" in cues or "record" in cues:
         return False
-    return content_type in ("factual", "news") or "changing" in cues
+    return content_type in ("factual", "news") or "changing" in cues or "fame" in cues
