@@ -1,0 +1,43 @@
+"""The decisions of the learning semantic cache. Pure: a driver brings entries, verdicts, time and chance."""
+
+from cache.semantic.learning.calibration import Calibration, calibrate
+from cache.semantic.learning.decision import Decision, DoubtsAbout, Reason, decide
+from cache.semantic.learning.evidence import (
+    EVIDENCE_VERSION,
+    Case,
+    Observation,
+    decode_log,
+    encode_observation,
+)
+from cache.semantic.learning.labels import client_report, labelled_pair, operator_verdict
+from cache.semantic.learning.neighbourhood import NUM_NEIGHBOURS, Neighbour, Question
+from cache.semantic.learning.review import Comparison, ControlMaterial, Lesson, review
+from cache.semantic.learning.settings import LearningSettings
+from cache.semantic.learning.wording import SKETCH_DIMENSIONS, index_vector
+
+__all__ = [
+    "EVIDENCE_VERSION",
+    "NUM_NEIGHBOURS",
+    "SKETCH_DIMENSIONS",
+    "Calibration",
+    "Case",
+    "Comparison",
+    "ControlMaterial",
+    "Decision",
+    "DoubtsAbout",
+    "LearningSettings",
+    "Lesson",
+    "Neighbour",
+    "Observation",
+    "Question",
+    "Reason",
+    "calibrate",
+    "client_report",
+    "decide",
+    "decode_log",
+    "encode_observation",
+    "index_vector",
+    "labelled_pair",
+    "operator_verdict",
+    "review",
+]

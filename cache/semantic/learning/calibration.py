@@ -1,0 +1,119 @@
+"""From a tenant's log to everything that a decision needs. A pure function, so replicas agree."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+from scipy.special import expit, logit
+
+from cache.semantic.learning.evidence import Control, Observation, Outcome, Source
+from cache.semantic.learning.judge_error import JudgeError, measure_judge
+from cache.semantic.learning.scorer import Doubles, Scorer
+from cache.semantic.learning.settings import LearningSettings
+from cache.semantic.learning.wrong_share import Estimate, Sample, estimate, widest_cut
+
+_EXACT_LOG_ODDS = 12.0
+_MIN_OUTCOMES = 30
+_HALF_LIFE_OUTCOMES = 1500
+_CONFIDENCE = 0.8
+# Safe hits must not pay for reckless ones: no single hit may carry more than this many budgets of risk.
+_MAX_RISK_IN_BUDGETS = 10
+_MAX_RISK = 0.5
+# Audits are paced so that the log comes to hold about this many wrong hits, were the budget all spent.
+_WRONG_HITS_SOUGHT = 4
+_NUM_LATEST_CHECKS = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Calibration:
+    """The default is that of an empty log: the guarded threshold, and nothing learned."""
+
+    judge: JudgeError = field(default_factory=JudgeError)
+    scorer: Scorer | None = None
+    max_risk: float = 0.0
+    threshold_withdrawn: bool = False  # If so, passing the threshold is no longer enough for a hit.
+    audit_rate: float = 1.0  # For a hit whose risk equals the budget, before the settings' limits.
+    checked_s: float = -math.inf  # When a case within `max_risk` was last labelled.
+    estimate: Estimate | None = None
+    tightened: bool = False
+    num_outcomes: int = 0
+
+
+def calibrate(log: Sequence[Observation], settings: LearningSettings) -> Calibration:
+    """`log` is oldest first. This takes tens of milliseconds: keep it off the request path."""
+    log = log[-settings.max_observations :]
+    judge = measure_judge([item for item in log if isinstance(item, Control)])
+    outcomes = [
+        item for item in log if isinstance(item, Outcome) and (judge.trusted or item.right is not None)
+    ]
+    if not outcomes:
+        return Calibration(judge)
+    cases = [outcome.case for outcome in outcomes]
+    log_odds = np.array([_log_odds(outcome, judge) for outcome in outcomes])
+    recency = 0.5 ** (np.arange(len(outcomes))[::-1] / _HALF_LIFE_OUTCOMES)
+    weights = np.array([outcome.weight for outcome in outcomes]) * recency
+    reported = np.array([outcome.source is Source.REPORT for outcome in outcomes])
+    hit = np.array([case.hit for case in cases])
+
+    as_decided = Sample(np.array([case.risk for case in cases]), log_odds, weights)
+    checks = _checks_of_hits(outcomes, as_decided)[hit]
+    measured = estimate(checks)
+    excess = _excess(measured, estimate(checks[np.arange(len(checks))[-_NUM_LATEST_CHECKS:]]), settings)
+
+    scorer, max_risk, risks = None, 0.0, as_decided.risks
+    if (~reported).sum() >= _MIN_OUTCOMES:
+        # Only wrong hits get reported, so a report counts as often as an audit would have found it.
+        chance_audited = np.array([case.audit_rate for case in cases])
+        scorer = Scorer.fit(cases, log_odds, recency * np.where(reported, chance_audited, 1))
+        risks = scorer.risks(cases)
+        cut = widest_cut(Sample(risks, log_odds, weights), settings.max_error / excess, _CONFIDENCE)
+        max_risk = min(cut, _MAX_RISK_IN_BUDGETS * settings.max_error / excess, _MAX_RISK)
+
+    admitted = risks <= max_risk
+    only_by_threshold = np.array([case.passes_threshold for case in cases]) & ~admitted
+    times_s = np.array([outcome.time_s for outcome in outcomes], float)
+    return Calibration(
+        judge=judge,
+        scorer=scorer,
+        max_risk=max_risk,
+        threshold_withdrawn=_proves_wrong(Sample(risks, log_odds, recency)[only_by_threshold], settings),
+        audit_rate=_audit_rate(float(weights[hit].sum()), excess, settings),
+        checked_s=float(times_s[admitted & ~reported].max(initial=-math.inf)),
+        estimate=measured,
+        tightened=excess > 1,
+        num_outcomes=len(outcomes),
+    )
+
+
+def _log_odds(outcome: Outcome, judge: JudgeError) -> float:
+    if outcome.right is None:
+        return judge.log_odds(outcome.num_same, outcome.num_different)
+    return _EXACT_LOG_ODDS if outcome.right else -_EXACT_LOG_ODDS
+
+
+def _checks_of_hits(outcomes: Sequence[Outcome], sample: Sample) -> Sample:
+    """A hit that an operator reviewed says as much about the others as an average audit does."""
+    audit_weights = [outcome.weight for outcome in outcomes if outcome.source is Source.AUDIT]
+    reviewed = np.array([outcome.source is Source.OPERATOR for outcome in outcomes])
+    weights: Doubles = sample.weights * np.where(reviewed, np.mean(audit_weights or [1.0]), 1)
+    return Sample(sample.risks, sample.log_odds, weights)
+
+
+def _excess(measured: Estimate | None, latest: Estimate | None, settings: LearningSettings) -> float:
+    """By what factor hits are over the budget, or 1. The latest checks count once they leave no doubt."""
+    if measured is None or latest is None:
+        return 1.0
+    return max(1.0, measured.wrong_share / settings.max_error, latest.low / settings.max_error)
+
+
+def _proves_wrong(sample: Sample, settings: LearningSettings) -> bool:
+    """Whether more of these were found wrong than the budget allows. One alone may be the judge's slip."""
+    risks = np.maximum(sample.risks, settings.max_error)
+    num_wrong = float(sample.weights @ expit(logit(risks) - sample.log_odds))
+    return num_wrong > max(1.2, settings.max_error * float(sample.weights.sum()))
+
+
+def _audit_rate(num_hits: float, excess: float, settings: LearningSettings) -> float:
+    num_audits_sought = _WRONG_HITS_SOUGHT / settings.max_error
+    return min(1.0, excess * num_audits_sought / max(num_hits, 1.0))

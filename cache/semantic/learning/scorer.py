@@ -1,0 +1,76 @@
+"""The chance that a candidate answer is wrong: Bayesian logistic regression on labels that may be noisy."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy.special import expit
+
+from cache.semantic.learning.evidence import Case
+from cache.semantic.learning.neighbourhood import FEATURES
+
+Doubles = NDArray[np.float64]
+
+# Before evidence: support and likeness speak for an answer; a rival or a guard's doubt speaks against it.
+_PRIOR_WEIGHTS = {"support": 1.0, "cosine": 0.5, "wording": 0.5, "rival_support": -0.5, "rival_cosine": -0.5}
+_PRIOR_DOUBT_WEIGHT = -1.5
+_PRIOR_PRECISION = 1.0
+_MIN_SPREAD = 0.03
+_MAX_STEPS = 40
+
+
+@dataclass(frozen=True, slots=True)
+class Scorer:
+    centre: Doubles
+    spread: Doubles
+    doubt_kinds: tuple[str, ...]  # Those that there is evidence on.
+    weights: Doubles
+    covariance: Doubles
+
+    @classmethod
+    def fit(cls, cases: Sequence[Case], log_odds: Doubles, importance: Doubles) -> Self:
+        """`log_odds` is how far each case's label speaks for "right"."""
+        features = np.array([case.features for case in cases])
+        centre, spread = features.mean(axis=0), np.maximum(features.std(axis=0), _MIN_SPREAD)
+        kinds = tuple(sorted({kind for case in cases for kind in case.doubts}))
+        inputs = _inputs(cases, centre, spread, kinds)
+        prior = np.array(
+            [0.0, *(_PRIOR_WEIGHTS.get(name, 0.0) for name in FEATURES), *[_PRIOR_DOUBT_WEIGHT] * len(kinds)]
+        )
+        precision = np.diag([0.1, *[_PRIOR_PRECISION] * (len(prior) - 1)])
+
+        def loss(weights: Doubles) -> float:
+            scores = inputs @ weights
+            misfit = np.logaddexp(0, scores) - np.logaddexp(0, scores + log_odds) + np.logaddexp(0, log_odds)
+            return float(importance @ misfit + (weights - prior) @ precision @ (weights - prior) / 2)
+
+        # Newton's method, with each label replaced by the chance of "right" given the score and the verdicts.
+        weights = prior
+        for _ in range(_MAX_STEPS):
+            scores = inputs @ weights
+            expected, labels = expit(scores), expit(scores + log_odds)
+            curvature = (inputs.T * (importance * expected * (1 - expected))) @ inputs + precision
+            slope = inputs.T @ (importance * (labels - expected)) - precision @ (weights - prior)
+            step = np.linalg.solve(curvature, slope)
+            loss_before = loss(weights)
+            while np.abs(step).max() > 1e-3 and loss(weights + step) > loss_before:
+                step /= 2
+            weights = weights + step
+            if np.abs(step).max() <= 1e-3:
+                break
+        return cls(centre, spread, kinds, weights, np.linalg.inv(curvature))
+
+    def risks(self, cases: Sequence[Case]) -> Doubles:
+        """Drawn towards a half where the weights are uncertain, as they are for unfamiliar traffic."""
+        inputs = _inputs(cases, self.centre, self.spread, self.doubt_kinds)
+        variance = ((inputs @ self.covariance) * inputs).sum(axis=1)
+        risks: Doubles = expit(-(inputs @ self.weights) / np.sqrt(1 + np.pi * variance / 8))
+        return risks.clip(1e-4, 1 - 1e-4)
+
+
+def _inputs(cases: Sequence[Case], centre: Doubles, spread: Doubles, kinds: Sequence[str]) -> Doubles:
+    features = (np.array([case.features for case in cases]) - centre) / spread
+    doubts = np.array([[kind in case.doubts for kind in kinds] for case in cases], float)
+    return np.hstack([np.ones((len(cases), 1)), features, doubts])

@@ -1,0 +1,60 @@
+"""Likeness of wording, from hashed character n-grams. Stateless, so every replica computes the same."""
+
+import re
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cache.semantic.folding import plain_form
+
+Floats = NDArray[np.float32]
+
+SKETCH_DIMENSIONS = 256
+_NUM_BUCKETS = 4096
+_LONGEST_GRAM = 3
+_MIXER = np.uint64(0x9E3779B97F4A7C15)
+_SIGNS = np.where((np.arange(_NUM_BUCKETS, dtype=np.uint64) ** np.uint64(2) * _MIXER) >> np.uint64(63), 1, -1)
+_WORD = re.compile(r"\w+")
+
+
+def words_of(text: str) -> list[str]:
+    return _WORD.findall(plain_form(text).casefold())
+
+
+def gram_table(texts: Sequence[Sequence[str]]) -> Floats:
+    """A row for each list of words, with 1 in the bucket of each of its character 1- to 3-grams."""
+    padded = [f" {' '.join(words)} " for words in texts]
+    codes = np.frombuffer("".join(padded).encode("utf-32-le"), np.uint32).astype(np.uint64)
+    rows = np.repeat(np.arange(len(padded)), [len(text) for text in padded])
+    table = np.zeros((len(padded), _NUM_BUCKETS), np.float32)
+    hashes = np.zeros(len(codes) + 1, np.uint64)
+    for reach in range(_LONGEST_GRAM):
+        hashes = (hashes[:-1] ^ (hashes[:-1] >> np.uint64(29)) ^ codes[reach:]) * _MIXER
+        within_text = rows[: len(hashes)] == rows[reach:]
+        buckets = (hashes[within_text] >> np.uint64(40)) % np.uint64(_NUM_BUCKETS)
+        table[rows[reach:][within_text], buckets] = 1
+    return table
+
+
+def unit(vectors: Floats) -> Floats:
+    scaled: Floats = vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-9)
+    return scaled
+
+
+def index_vector(text: str, dense: Floats) -> Floats:
+    """What to index and to search with: inner products are the mean of cosine and likeness of wording."""
+    signed = gram_table([words_of(text)])[0] * _SIGNS
+    sketch = signed.reshape(-1, SKETCH_DIMENSIONS).sum(axis=0).astype(np.float32)
+    return unit(np.concatenate([unit(dense), unit(sketch)], dtype=np.float32))
+
+
+def dense_part(vectors: Floats) -> Floats:
+    """The embedder's own vectors, back out of index vectors."""
+    return unit(vectors[..., :-SKETCH_DIMENSIONS].astype(np.float32))
+
+
+def is_minimal_pair(words: set[str], other_words: set[str]) -> bool:
+    """Whether the two are one sentence but for a word or two."""
+    num_changed = max(len(words - other_words), len(other_words - words))
+    return num_changed <= min(2, len(words & other_words))

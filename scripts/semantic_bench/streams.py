@@ -1,0 +1,87 @@
+"""Labelled request streams, and harder ones made from them."""
+
+import hashlib
+import json
+import random
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cache.semantic.learning import Question, index_vector
+from cache.semantic.learning.wording import Floats
+
+from .simulation import Request
+
+_TAIL_SHARE_RECURRING = 0.05
+
+
+class Corpus:
+    """The data folder, embedded on demand."""
+
+    def __init__(self, folder: Path, embedder: str, vector_folder: Path | None) -> None:
+        self._folder, self._embedder, self._vector_folder = folder, embedder, vector_folder
+
+    def stream(self, name: str) -> list[Request]:
+        rows = self._rows(name)
+        questions = self._questions([row["text"] for row in rows])
+        return [Request(question, f"{name}/{row['label']}") for question, row in zip(questions, rows, strict=True)]
+
+    def pairs(self, name: str) -> list[tuple[Question, Question, bool]]:
+        rows = self._rows(name)
+        firsts, seconds = (self._questions([row[side] for row in rows]) for side in "ab")
+        return list(zip(firsts, seconds, (row["same"] for row in rows), strict=True))
+
+    def _rows(self, name: str) -> list[dict[str, Any]]:
+        with (self._folder / f"{name}.jsonl").open(encoding="utf-8") as lines:
+            return [json.loads(line) for line in lines]
+
+    def _questions(self, texts: list[str]) -> list[Question]:
+        vectors = self._embed(texts)
+        return [Question(text, index_vector(text, dense)) for text, dense in zip(texts, vectors, strict=True)]
+
+    def _embed(self, texts: list[str]) -> Floats:
+        name = hashlib.sha256(json.dumps([self._embedder, texts]).encode()).hexdigest()[:16]
+        path = self._vector_folder / f"{name}.npy" if self._vector_folder else None
+        if path and path.exists():
+            return np.asarray(np.load(path), np.float32)
+        vectors = np.asarray(self._model.encode(texts, batch_size=64, normalize_embeddings=True), np.float32)
+        if path:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            np.save(path, vectors)
+        return vectors
+
+    @cached_property
+    def _model(self) -> Any:
+        from sentence_transformers import SentenceTransformer
+
+        return SentenceTransformer(self._embedder)
+
+
+def shuffled(requests: Sequence[Request], seed: int) -> list[Request]:
+    return random.Random(seed).sample(requests, len(requests))
+
+
+def topics_change(requests: Sequence[Request], seed: int) -> list[Request]:
+    """Half of the labels, then the other half: new topics that lie close to the old ones."""
+    labels = sorted({request.label for request in requests})
+    later = set(random.Random(seed).sample(labels, len(labels) // 2))
+    return sorted(requests, key=lambda request: request.label in later)
+
+
+def long_tail(requests: Sequence[Request], seed: int) -> list[Request]:
+    """One label in twenty keeps up to ten questions; every other label is asked once."""
+    labels = sorted({request.label for request in requests})
+    recurring = set(random.Random(seed).sample(labels, round(len(labels) * _TAIL_SHARE_RECURRING)))
+    by_label: dict[str, list[Request]] = {}
+    for request in requests:
+        by_label.setdefault(request.label, []).append(request)
+    return shuffled([r for label in labels for r in by_label[label][: 10 if label in recurring else 1]], seed)
+
+
+def side_by_side(streams: Sequence[Sequence[Request]], seed: int) -> list[Request]:
+    """Each stream in a partition of its own, under one tenant and so one calibration."""
+    return shuffled([replace(r, partition=str(i)) for i, stream in enumerate(streams) for r in stream], seed)
