@@ -25,6 +25,7 @@ ENGLISH: dict[Cue, str] = {
     "today": "today, todays, tonight, this morning/afternoon/evening",
     "now": """
         now, currently, current, at the moment, at present, presently, real time, realtime, still""",
+    "this_moment": "right now, at the moment, at this moment, as we speak, currently",
     "live": """
         what time is it, what time it is, current/local time, the time now/in, the time right now,
         is it raining/snowing/sunny/windy, is it cold/hot/warm outside/out,
@@ -37,18 +38,23 @@ ENGLISH: dict[Cue, str] = {
         where is/s order/flight, where am i, how many people are online/waiting, temperature now,
         what s/is the time, ups/fedex/usps tracking, having problems/issues/trouble,
         how hot/cold/warm is it, api/app/site/website/server/service working/up/healthy,
-        table/room/seat free/available, inventory level/levels""",
+        table/room/seat free/available, inventory level/levels, who is/s ahead/playing/losing/speaking,
+        down for everyone/me, left in stock, running late, line/queue long, long is the line/queue/wait,
+        delays on, any delays/cancellations, is it open/busy/crowded, open now/late""",
     "gauge": """
         weather, forecast, exchange rate/rates,
         stock/share/gold/oil/gas/bitcoin/btc/eth/ethereum price/prices,
         price of bitcoin/btc/ethereum/eth/gold/oil/silver, is bitcoin/btc/ethereum worth,
         much is bitcoin, market cap, the traffic, traffic on/like/to, air quality, the score,
-        wait/waiting time, uv index,
-        usd/eur/gbp/jpy/krw/dollar/dollars/euro/euros/yen to/in usd/eur/gbp/jpy/krw/dollars/euros/won/yen,
-        temperature outside, the temperature in, nasdaq, dow jones, s p 500, kospi, will it rain/snow,
-        going to rain/snow, need an umbrella,
+        wait/waiting time, uv index, temperature outside, the temperature in, nasdaq, s p 500, kospi,
+        will it rain/snow, going to rain/snow, need an umbrella,
         euros/dollars/pounds/yen/won in/to yen/won/pounds/euros/dollars/rupees,
-        stock doing/worth/trading, bitcoin/btc/ethereum at""",
+        stock doing/worth/trading, bitcoin/btc/ethereum at,
+        pound/dollar/euro/yen/rupee/yuan/peso to pound/dollar/euro/yen/won/rupee/yuan/peso,
+        usd/eur/gbp/jpy/krw/cad/aud/inr/cny to/in usd/eur/gbp/jpy/krw/cad/aud/inr/cny,
+        usd/eur/gbp/jpy/krw to/in dollars/euros/won/yen, the dow, dow jones, ftse, nikkei, dax,
+        be sunny/cloudy/windy/rainy, solana/dogecoin/xrp/crypto/silver/crude price/prices, pollen count,
+        surf/road/snow/ski conditions, conversion rate for""",
     "state": """
         open, closed, available, availability, price, prices, cost, costs, rate, rates, worth,
         temperature, down, online, offline, busy, crowded, delayed, delay, delays, running, status,
@@ -64,7 +70,7 @@ ENGLISH: dict[Cue, str] = {
         tallest building, last, visa, sunrise, sunset, sun rise/set, near, nearest, closest, nearby,
         deadline, release date, come/coming out, salaries, prices, law, laws, legal, team,
         say/said about, user/users/subscribers/followers, unemployment, revenue, war in, how many people,
-        limit, limits, confirmed cases""",
+        limit, limits, confirmed cases, leading, ceasefire, election, strike, stories""",
     "news": """
         news, headlines, headline, breaking, latest, recent, recently, lately, these days, nowadays,
         so far, announce, announced, announcement, election results, polls, who won the game/match,
@@ -76,14 +82,16 @@ ENGLISH: dict[Cue, str] = {
     "story": """
         i am/m/was/have/ve/had/got/live/work/feel/earn/weigh/own/owe/take/did/didn/haven/just/never/recently,
         i paid/bought/ordered/lost/made/sent/received/tried/booked/moved/spent/signed/applied/used/returned,
-        i transferred/withdrew/deposited/noticed/cancelled/canceled/requested/left/found/see/still/already,
+        i transferred/withdrew/deposited/noticed/cancelled/canceled/requested/left/found/still/already,
         am/was/did/have i, we ordered/paid/booked/bought, about me, charged/billed me, call me,
         why is/was/has/did/does/isn/wasn/hasn/didn/doesn/won/are/were my,
         why isn/wasn/hasn/didn/doesn/won t my, for me personally, ordered by me, my name is/s,
-        as a pregnant/diabetic, should i quit/leave/marry/move/buy/sell, hurts, aches""",
+        as a pregnant/diabetic, should i quit/leave/marry/move/buy/sell, hurts, aches,
+        charge/bill/owe me, best/right/good/safe/suitable for me, we have/re/are/live/earn/own/had,
+        can i/we afford""",
     "own_query": """
         what/when/where/who/which is/s/was/are/were my, show/list/summarize/summarise my,
-        show/tell/give me my, many/much do i have, has/have/did my, when will my""",
+        show/tell/give me my, many/much do i have, has/have/did my, when will my, did i, am i in/on""",
     "private": """
         salary, income, rent, mortgage, debt, savings, landlord, boss, manager, coworker, colleague,
         doctor, wife, husband, partner, girlfriend, boyfriend, son, daughter, kid, kids, child, baby,
@@ -96,15 +104,17 @@ ENGLISH: dict[Cue, str] = {
         transaction, transactions, deposit, withdrawal, top up, card, account, ticket, booking,
         reservation, appointment, flight, application, claim, request, subscription, invoice, bill,
         money, cash, driver, ride, food, job, build, deployment, return, purchase, item, loan, paycheck,
-        cheque, funds, ordered, cards, transfers, charge, charges, refunds""",
+        cheque, funds, ordered, cards, transfers, charge, charges, refunds, prescription, paid, limit,
+        repair, case, complaint, visa, passport, results, table, stuff, shipping, queue, exam""",
     "progress": """
         status, where is/s/are, pending, yet, still, arrive, arrived, arriving, shipped, delivered,
         dispatched, track, eta, when will, approved, processed, confirmed, gone/go/went through, on time,
         on its way, delayed, late, stuck, ready, due, active, showing, show/shown up, cleared, finished,
         get here, latest, recent, not received, t received,
-        been received/sent/cancelled/canceled/issued/paid, waiting, update/updates on""",
-    "outcome": """
-        pending, yet, hasn/haven t arrived, been shipped/processed/approved/delivered/dispatched""",
+        been received/sent/cancelled/canceled/issued/paid, waiting, update/updates on, remaining, queue,
+        come/came through, in transit, accepted, scheduled, expire, expires, renew, renews, finish, done,
+        coming, posted, received, have/is left""",
+    "outcome": "pending, hasn/haven t arrived, been shipped/processed/approved/delivered/dispatched",
     "amount": """
         my/our balance/balances/points/miles/usage/quota/portfolio/cart/credits/position,
         my account/bank/card/current/checking/savings/remaining/available/credit/wallet balance,
@@ -150,7 +160,8 @@ ENGLISH: dict[Cue, str] = {
         rainbows, heart, brain, lungs, oxygen, hydrogen, mars, jupiter, saturn, venus,
         prime number/numbers, geometry, algebra, philosophy, mythology, grammar, spell, word mean,
         official language, hexagon, polygon, circle, who built, is spoken, why do, are in a/an,
-        which country/continent is, shakespeare, symphony""",
+        which country/continent is, shakespeare, symphony, why does water/ice/light/metal/salt, fish,
+        dolphins, whales, reptiles, instrument, violin, piano, poet, painter, percent""",
     "settled": """
         who wrote/painted/invented/discovered/composed/founded/directed,
         who is/s/was the author/inventor/founder/painter/composer of, who was the first,
@@ -160,6 +171,6 @@ ENGLISH: dict[Cue, str] = {
         books/novels/songs/movies/films, book/novel/song/movie/film/album, born, died, known for""",
     "task": """
         write, draft, compose, rewrite, translate, summarize, summarise, proofread, joke, poem, story,
-        haiku, recommend, suggest, brainstorm, imagine, pretend, do you think,
-        your favorite/favourite/name, that/this/it again, explain that/this/it, the above, shorter""",
+        recommend, suggest, brainstorm, imagine, pretend, do you think, your favorite/favourite/name,
+        that/this/it again, explain that/this/it, the above, shorter""",
 }

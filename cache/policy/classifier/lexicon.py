@@ -12,6 +12,7 @@ Cue = Literal[
     "day",  # names a day relative to this one
     "today",  # the day still in progress
     "now",
+    "this_moment",  # a "now" strong enough to make most questions live
     "live",  # asks for live state by itself: "what time is it"
     "gauge",  # a quantity whose present reading is usually meant: weather, a share price
     "state",  # live once tied to the present: open, available, a price

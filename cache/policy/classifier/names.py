@@ -37,6 +37,7 @@ _ENGLISH_SETTING = re.compile(
         (?<=[Nn]ame[ ]is[ ].) | (?<=[Nn]ame:[ ].) | (?<=\bM[rs]\.[ ].) | (?<=\bM[rs][ ].) | (?<=\bMrs\.[ ].)
       | (?<=\bMrs[ ].) | (?<=\bDr\.[ ].) | (?<=\bDear[ ].)
       | (?: (?<=[Cc]ustomer[ ].) | (?<=[Pp]atient[ ].) | (?<=[Ee]mployee[ ].) | (?<=[Cc]lient[ ].)
+          | (?<=(?:laint|ssage|email|quest)[ ]from[ ].) | (?<=(?:email|reply)[ ]to[ ].)
           | (?<=\bI[ ]am[ ].) | (?<=\bI['’]m[ ].) | (?<=[Tt]his[ ]is[ ].) )[a-z]{1,15}[ ][A-Z]
     )[a-z]""",
     re.VERBOSE,

@@ -26,10 +26,12 @@ _DEFINITION = re.compile(
     r"|(?![이그저][게거것건]|이름)[가-힣]+[이가란] (?:뭐야|뭐예요|뭔가요|무엇인가요|무엇입니까)"
 )
 _LIVE_CHECK = re.compile(
-    r"(?:is|are) (?:\w+ ){1,6}(?:down|offline|online|delayed|on time|cancell?ed)"
+    r"(?:is|are) (?:\w+ ){1,6}(?:down|offline|online|delayed|on time|cancell?ed|open|busy|full|late)"
+    r"(?: again| still| now)?"
+    r"|(?:is|are|has|have|did) (?:\w+ ){1,10}yet"
     r"|(?:what (?:is|s) the price of|how much (?:is|are)) (?:\w+ ){1,3}(?:stock|shares?)"
 )
-_ARITHMETIC = re.compile(r"[0-9] ?(?:[+*×÷^]| - |times|plus|minus|곱하기|더하기|빼기|나누기) ?[0-9]")
+_ARITHMETIC = re.compile(r"[0-9] ?(?:[+*×÷^]| - |% of|times|plus|minus|곱하기|더하기|빼기|나누기) ?[0-9]")
 
 
 @dataclass(frozen=True, slots=True)
@@ -78,10 +80,13 @@ def _asks_own_state(cues: set[Cue], identified: bool) -> bool:
         return True
     if identified and "progress" in cues and "task" not in cues:
         return True
+    asks_progress = not cues.isdisjoint(("progress", "outcome", "live"))
+    if "own_query" in cues and (asks_progress or "record" in cues):
+        return True
     if "record" not in cues:
         return False
     if identified or "mine" in cues or "story" in cues:
-        return not cues.isdisjoint(("progress", "outcome", "live", "now"))
+        return asks_progress or "now" in cues
     return "outcome" in cues and "concept" not in cues
 
 
@@ -93,6 +98,8 @@ def _asks_world_state(cues: set[Cue]) -> bool:
         return is_present or "concept" not in cues
     if "gauge" in cues:
         return is_present or cues.isdisjoint(("concept", "past", "day", "task", "product"))
+    if "this_moment" in cues and cues.isdisjoint(("changing", "news", "task", "concept", "howto", "product")):
+        return True
     return is_present and "state" in cues
 
 
@@ -117,11 +124,19 @@ def _lasting_type(cues: set[Cue]) -> ContentType:
 
 
 def _is_about_asker(cues: set[Cue]) -> bool:
-    if "story" in cues or "own_query" in cues:
+    if "own_query" in cues:
         return True
+    if "story" in cues:
+        # "I have a list in Python, how do I sort it?" tells nothing about the asker.
+        return not ("howto" in cues and "product" in cues) or "private" in cues or "record" in cues
     if "howto" in cues or "permission" in cues:
         return False
-    return "mine" in cues and ("private" in cues or "record" in cues)
+    if "mine" not in cues:
+        return False
+    # "My build fails" and "fix my sentence" get the same answer whoever asks.
+    return (
+        "private" in cues or "record" in cues or cues.isdisjoint(("product", "task", "timeless", "settled"))
+    )
 
 
 def _is_about_public_life(cues: set[Cue], content_type: ContentType) -> bool:
