@@ -15,7 +15,7 @@ KINDS = (
     "content",
     "addition",
     "question",
-    "tense",
+    "inflection",
     "person",
 )
 

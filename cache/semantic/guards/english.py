@@ -90,6 +90,8 @@ class _Reader:
     persons: list[str] = field(default_factory=list)
     negated_places: list[int] = field(default_factory=list)
     number: list[str] = field(default_factory=list)
+    is_request: bool = False
+    is_inverted: bool = False
     role: str = ""
     phrase: int = 0
     clause: int = 0
@@ -97,6 +99,8 @@ class _Reader:
 
     def take(self, place: int) -> None:
         token = self.tokens[place]
+        if token in words.AUXILIARIES and self._opens_clause(place):
+            self.is_inverted = True
         literal = self.pieces[int(token[1:])] if token.startswith("#") else None
         is_number_word = token in numbers.ENGLISH and not (
             token == "one" and self._at(place - 1) in _BEFORE_PRONOUN_ONE
@@ -114,8 +118,10 @@ class _Reader:
 
     def finish(self) -> Reading:
         keys = [term.key for term in self.terms] + [""]
-        if not self.asks and ("tell" in self.tokens or set(self.tokens[:2]) & words.REQUESTS):
+        if not self.asks and self.is_request:
             self.asks.add("what")
+        elif not self.asks and self.is_inverted:
+            self.asks.add("whether")
         return Reading(
             "en",
             tuple(self.terms),
@@ -130,8 +136,11 @@ class _Reader:
     def _at(self, place: int) -> str:
         return self.tokens[place] if 0 <= place < len(self.tokens) else "."
 
-    def _add(self, key: str, sort: Sort) -> None:
-        self.terms.append(Term(key, sort, self.role, self.phrase, self.clause, self.joined))
+    def _opens_clause(self, place: int) -> bool:
+        return self._at(place - 1) in (".", "?", "!", ",", "please", "hi", "hello")
+
+    def _add(self, key: str, sort: Sort, form: str = "") -> None:
+        self.terms.append(Term(key, sort, self.role, self.phrase, self.clause, self.joined, form))
 
     def _open_phrase(self, role: str, *, joined: bool = False) -> None:
         self.role, self.joined = role, joined
@@ -149,7 +158,21 @@ class _Reader:
         """Note what a function word does. False if the token is, or is also, a term."""
         before = self._at(place - 1)
         if token in words.NEGATIONS:
-            self.negated_places.append(len(self.terms))
+            # In "Why isn't my card working", what follows is the subject and not what is denied.
+            is_fronted = before in words.AUXILIARIES and (
+                self._at(place - 2) in words.ASKS or self._opens_clause(place - 1)
+            )
+            self.negated_places.append(
+                -1 if is_fronted and self._at(place + 1) in words.DETERMINERS else len(self.terms)
+            )
+        elif token == "tell" or (
+            token in words.REQUESTS
+            and not self.terms
+            and before != "to"
+            and not self.persons
+            and not self.asks
+        ):
+            self.is_request = True
         elif token == "'s":
             self.terms = [
                 replace(t, role="of") if t.phrase == self.phrase and t is self.terms[-1] else t
@@ -180,10 +203,13 @@ class _Reader:
         elif token == "but" or token in ".,;:?!。…、—–":
             self._open_phrase("")
             self.clause += 1
-        elif token == "a" and self._at(place + 1) in (".", "?", "and", "or", "is", "in", "to"):
-            return False
+        elif token in ("a", "an", "the"):
+            if self._at(place + 1) in (".", "?", "and", "or", "is", "in", "to"):
+                return False
+            if self.terms and self.terms[-1].phrase == self.phrase:
+                self._open_phrase(self.role)
         else:
-            return token in words.IGNORED or token in ("tell", "one")
+            return token in words.IGNORED or token == "one"
         return True
 
     def _take_preposition(self, token: str, place: int) -> bool:
@@ -211,12 +237,26 @@ class _Reader:
             self._add(key, Sort.TIME)
         elif key in words.TIME_UNITS and (before[0] == "#" or before in ("next", "last", "this", "per")):
             self._add(key, Sort.TIME)
-        elif key in words.GENERIC or self._is_category(key, place):
-            self._add(key, Sort.GENERIC)
         elif token in self.capitalised or lemma[:1].isupper():
-            self._add(key, Sort.NAME)
+            self._add(key, Sort.NAME, form=token if key == lemma.lower() else "")
+        elif (
+            key in words.GENERIC or self._is_category(key, place) or (key == "take" and "long" in self.tokens)
+        ):
+            self._add(key, Sort.GENERIC)
         else:
-            self._add(key, Sort.CONTENT)
+            self._add(key, Sort.CONTENT, self._form(token, place))
+
+    def _form(self, token: str, place: int) -> str:
+        before = self._at(place - 1)
+        if before.endswith("est") and before not in ("request", "interest", "test"):
+            return "singular" if _lemma(token) == token else "plural"
+        if token.endswith(("ing", "ed")) and set(self.tokens[max(place - 3, 0) : place]) & {
+            *_BE,
+            "was",
+            "were",
+        }:
+            return "active" if token.endswith("ing") else "passive"
+        return ""
 
     def _is_category(self, key: str, place: int) -> bool:
         is_asked = self._at(place - 1) in ("which", "what") and self._at(place + 1) in ("is", "are", "was")

@@ -31,7 +31,7 @@ _REWRITES = {
     r"|show me(?= how| wh)": "tell",
     r"tell about": "tell",
     r"tell (?:if|whether)": "",
-    r"thank you|help me(?: with)?|i need help(?: with)?|for me(?= please| \W|$)|if possible": "",
+    r"thank you|help me(?! \W|$)|for me(?= please| \W|$)|if possible": "",
     r"how come|what is the reason(?: that| why| for)?|for what reason": "why",
     r"(?:what (?:is|are) )?the (?:way|steps|process|procedure) (?:to|for|of)"
     r"|what (?:do|should|must) i (?:need to |have to )?do (?:in order )?to"
@@ -42,6 +42,12 @@ _REWRITES = {
     r"(?:needs?|have|has) to": "must",
     r"(?:is|are) going to": "will",
     r"what (?:does|do) (.{1,60}?) mean": r"what is the meaning of \1",
+    r"where (?:can|do|could) i find": "where is",
+    r"i (?:think|believe|noticed?|see)(?: that)?(?= (?:my|i|the|there))|for some reason"
+    r"|it (?:seems|looks|appears) (?:like|that|as if)": "",
+    r"how long will": "how long does",
+    r"(show|shows|showing|shown|showed) up": r"\1",
+    r"twice": "two times",
     r"what time": "when",
     r"how (?:much|many)": "how_much",
     r"in order to": "to",
@@ -63,12 +69,12 @@ MODALS = word_map("can could may might, should shall ought, must")
 PERSONS = word_map("i me my mine myself we us our ours, you your yours yourself, they them their")
 CONNECTIVES = word_map("and, or versus vs")
 ROLES = word_map(
-    "to into onto toward towards, from, in on at inside within, of, for, about regarding, with using via "
+    "to into onto toward towards, from, in inside within, on, at, of, for, about regarding, with using via "
     "through, by, than, between among, if whether, because, before, after, since, until till, during while, "
     "against, over above, under below, per, unless, instead, without"
 )
 # Prepositions that only link. The others mean something themselves, and are terms too.
-LINKS = word_set("to from in of for about with by than between if because")
+LINKS = word_set("to from in on at of for about with by than between if because")
 # After these, "to" introduces a verb.
 TAKES_INFINITIVE = word_set(
     "how what where when want wants wanted like able possible way ways try trying tried need needed supposed "
@@ -76,11 +82,7 @@ TAKES_INFINITIVE = word_set(
 )
 # After these, "in" and "on" are part of the verb.
 TAKES_PARTICLE = word_set("log sign check turn switch opt zoom plug clock put cash")
-GENERIC = word_set(
-    "get got gotten make go happen want need try thing something anything someone help way kind type "
-    "meaning definition define list give show provide describe find take available possible seem quick "
-    "question still yet already ever currently"
-)
+GENERIC = word_set("get go happen try still yet already ever currently seem actual something")
 # "Which city is the capital" asks what "What is the capital" does; "What colour is the sun" does not.
 CATEGORIES = word_set(
     "city town country nation state continent planet river mountain ocean lake island animal bird person "
@@ -92,7 +94,8 @@ SYNONYMS = word_map(
     "maximum max, minimum min, color colour, cancel cancell, problem issue, incorrect wrong, "
     "allow permit, require need, shop store, kid child, phone cellphone, okay ok, center centre, "
     "kilometer kilometre km, meter metre, kilogram kg, liter litre, he him his, she her hers, "
-    "advantage benefit, disadvantage drawback, get receive obtain"
+    "advantage benefit, disadvantage drawback, get receive obtain, go gan, deposit deposite, "
+    "show display, reject refuse, want wish"
 )
 TIME = word_set(
     "today tomorrow yesterday tonight morning afternoon evening night noon midnight weekend weekday "
@@ -102,3 +105,5 @@ TIME = word_set(
 )
 TIME_UNITS = word_set("second minute hour day week month quarter year decade century")
 REQUESTS = word_set("list give show define describe provide")
+AUXILIARIES = word_set("am is are was were do does did have has had will would can could should must may")
+DETERMINERS = word_set("a an the my your our their this that")

@@ -8,13 +8,14 @@ from cache.semantic.guards.reading import Reading
 
 def grammar_doubts(a: Reading, b: Reading, *, is_close: bool) -> Iterator[Doubt]:
     """`is_close` says that the questions have the same terms."""
-    if sorted(a.negated) != sorted(b.negated):
+    is_denied_as_a_whole = len(a.negated) == len(b.negated) == 1 and "" in a.negated + b.negated
+    if sorted(a.negated) != sorted(b.negated) and not is_denied_as_a_whole:
         is_flipped = bool(a.negated) != bool(b.negated)
         yield Doubt("negation", hard=is_close and is_flipped and a.asks == b.asks)
     if a.asks != b.asks or _modals_differ(a, b) or {a.connectives, b.connectives} == _AND_AGAINST_OR:
         yield Doubt("question", hard=False)
-    if a.tense != b.tense:
-        yield Doubt("tense", hard=False)
+    if a.tense != b.tense or _forms_differ(a, b):
+        yield Doubt("inflection", hard=False)
     if _persons_differ(a.persons, b.persons):
         yield Doubt("person", hard=False)
 
@@ -27,6 +28,11 @@ def _modals_differ(a: Reading, b: Reading) -> bool:
     if a.modals == b.modals or (a.asks & b.asks & {"how", "where"}):
         return False
     return not (a.asks and b.asks) or bool(a.modals and b.modals)
+
+
+def _forms_differ(a: Reading, b: Reading) -> bool:
+    forms_a, forms_b = ({term.key: term.form for term in reading.terms if term.form} for reading in (a, b))
+    return any(forms_b.get(key, form) != form for key, form in forms_a.items())
 
 
 def _persons_differ(one: tuple[str, ...], other: tuple[str, ...]) -> bool:

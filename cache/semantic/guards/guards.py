@@ -12,7 +12,7 @@ from cache.semantic.guards.korean import KoreanAnalyser
 from cache.semantic.guards.literals import Piece
 from cache.semantic.guards.order import order_doubts
 from cache.semantic.guards.reading import Reading, Sort, Term
-from cache.semantic.guards.terms import term_doubts, unmatched
+from cache.semantic.guards.terms import letters, term_doubts, unmatched
 
 _ANALYSED = ("en", "ko")
 _MIN_ENGLISH_SHARE = 0.6
@@ -37,7 +37,9 @@ class Guards:
             reading = _read_unanalysed(language, pieces)
         # With no analyser, or nothing but function words, only the very same words are safe.
         is_opaque = language not in _ANALYSED or not (reading.terms or reading.asks)
-        return replace(reading, operand=fold(text) if is_opaque else literals.operand(plain))
+        return replace(
+            reading, operand=fold(text) if is_opaque else literals.operand(plain), letters=letters(plain)
+        )
 
     def compare(self, a: Reading, b: Reading) -> tuple[Doubt, ...]:
         """At most one doubt of each kind, in the order of `KINDS`. Empty if one answer serves both."""
@@ -49,8 +51,8 @@ class Guards:
             )
             if not is_unsure:
                 return (Doubt("language", hard=True),)
-        is_close = all(term.sort is Sort.GENERIC for term in only_a + only_b)
-        doubts = [*term_doubts(only_a, only_b), *grammar_doubts(a, b, is_close=is_close)]
+        is_close = not (only_a or only_b)
+        doubts = [*term_doubts(a, b, only_a, only_b), *grammar_doubts(a, b, is_close=is_close)]
         if a.language != b.language:
             doubts.append(Doubt("language", hard=False))
         else:

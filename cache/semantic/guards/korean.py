@@ -79,6 +79,8 @@ class _Reader:
 
     def take(self, place: int) -> None:
         morpheme = self.morphemes[place]
+        if self._is_turn_of_phrase(place):
+            return
         if number_words := self._number_words(place):
             for word in number_words:
                 self._take_number(word)
@@ -97,7 +99,8 @@ class _Reader:
         keys = [term.key for term in self.terms] + [""]
         if any(m.form in ("중", "가운데") for m in self.morphemes) and self.connectives:
             # In a choice between named things, 어디, 누구 and 뭐 all mean "which".
-            self.asks -= {"where", "who", "when"}
+            is_dated = any(term.sort is Sort.TIME for term in self.terms)
+            self.asks -= {"where", "who", "when"} if is_dated else {"where", "who"}
             self.asks.add("what")
             self.connectives.clear()
         is_yes_or_no = any(m.tag[0] == "E" and m.form.endswith(("는지", "ᆫ지")) for m in self.morphemes)
@@ -133,6 +136,24 @@ class _Reader:
         self.phrase += 1
         self.joined = False
 
+    def _is_turn_of_phrase(self, place: int) -> bool:
+        """Words that look like a number, a negation or a wish, and are none."""
+        before, this, after = self._at(place - 1), self._at(place), self._at(place + 1)
+        return (
+            (this.form == "둘" and after.form == "중")
+            or (this.form == "좋" and after.form == "겠")  # 알려 주면 좋겠어
+            or (
+                this.form == "않"
+                and self._at(place - 2).form in ("주", "시")
+                and after.form in ("겠", "을래")
+            )
+            or (
+                this.form == "아니" and before.form.endswith("지") and self._at(place + 2) is _EDGE
+            )  # 언제인지 아니
+            or (this.form == "말" and after.form == "야")
+            or (this.form == "주" and this.tag == "VX")
+        )
+
     def _number_words(self, place: int) -> list[str]:
         this, after = self._at(place), self._at(place + 1)
         if this.sort is Sort.NUMBER:
@@ -167,6 +188,14 @@ class _Reader:
         ending, after = self._at(place), self._at(place + 1)
         if ending.tag == "EP" and ending.form in ("었", "았", "였", "었었"):
             self.tense = "past"
+        elif (
+            ending.tag == "ETM"
+            and self._at(place - 1).tag in ("VV", "XSV")
+            and after.tag == "NNG"
+            and self.terms
+        ):
+            form = {"ᆫ": "past", "은": "past", "ᆯ": "future", "을": "future"}.get(ending.form, "")
+            self.terms[-1] = replace(self.terms[-1], form=form)
         elif ending.form in ("어야", "아야", "어야지"):
             self.modals.add("must")
         elif ending.form in ("어도", "아도") and after.form in ("되", "괜찮"):
@@ -180,8 +209,13 @@ class _Reader:
         before, this, after = self._at(place - 1), self._at(place), self._at(place + 1)
         form, tag = this.form, this.tag
         if form in words.ASKS and not (form == "법" and before.tag != "ETM" and before.tag not in _NOUNS):
-            is_what = form == "어떻" and (after.form != "게" or self._at(place + 2).form == "되")
-            self.asks.add("what" if is_what else words.ASKS[form])
+            is_what = (form == "어떻" and (after.form != "게" or self._at(place + 2).form == "되")) or (
+                form == "어떻게" and after.form == "되"
+            )
+            is_which = form in ("어느", "어떤", "무슨") and after.form in words.CATEGORIES
+            self.asks.add(
+                words.CATEGORIES[after.form] if is_which else "what" if is_what else words.ASKS[form]
+            )
         elif form in words.PERSONS and tag in ("NP", "MM"):
             self.persons.append(words.PERSONS[form])
         elif tag in ("MAJ", "MAG") and form in words.CONNECTIVES:
@@ -191,7 +225,7 @@ class _Reader:
         elif form in words.NEGATIONS and (tag in (*_PREDICATES, "MAG") or form == "제외"):
             denies_next = tag == "MAG" and form != "없이" and after.form not in words.IGNORED_PREDICATES
             self.negated_places.append(len(self.terms) - (not denies_next))
-        elif form == "가능" and before.tag != "XPN":
+        elif form == "가능":
             self.modals.add("can")
         elif form == "수" and tag == "NNB":
             if not (self.is_request or self._at(place - 2).form in ("주", "시")):

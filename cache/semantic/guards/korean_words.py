@@ -3,7 +3,7 @@
 from cache.semantic.guards.reading import word_map, word_set
 
 ASKS = word_map(
-    "what 뭐 무엇 뭣 무슨 어느 어떤 뭔 머 어떠, how 어떻 어찌 방법 법 어케, why 왜 이유 어째서 까닭, when 언제, "
+    "what 뭐 무엇 뭣 무슨 어느 어떤 뭔 머 어떠, how 어떻 어찌 방법 법 어케 어떻게, why 왜 이유 어째서 까닭, when 언제, "
     "where 어디 어딨, who 누구 누가, amount 얼마 얼마나 몇 며칠"
 )
 ROLES = word_map(
@@ -15,21 +15,24 @@ PERSONS = word_map("i 나 저 내 제 우리 저희, you 너 네 니 당신 너�
 NEGATIONS = word_set("안 못 않 없 없이 아니 말 못하 안되 안하 빼 제외")
 # Verbs that only support a noun, and the frames of a request.
 IGNORED_PREDICATES = word_set(
-    "하 되 있 이 주 드리 싶 그렇 이렇 그러 같 대하 관하 위하 계시 바라 해주 어떡하 부탁하"
+    "하 되 있 이 드리 싶 그렇 이렇 그러 같 대하 관하 위하 계시 바라 해주 어떡하 부탁하"
 )
-REQUESTS = word_set("알리 알 가르치 궁금 궁금하 말하 말씀 말 설명 부탁 여쭈 여쭙 알아보 안내 알려주 모르")
+REQUESTS = word_set(
+    "알리 알 가르치 궁금 궁금하 말하 말씀 말 설명 부탁 여쭈 여쭙 알아보 안내 알려주 모르 물어보 기억나"
+)
 IGNORED_WORDS = word_set(
     "좀 혹시 혹 제발 그냥 저기 그 이 저 것 거 수 데 지 건 게 걸 줄 중 중에 가운데 한번 대체 도대체 과연 그럼 "
-    "그런데 근데 이거 그거 이것 그것 정도 쯤 요 야 정확히 정확 진짜 정말 잘 들 님 거기 여부"
+    "그런데 근데 이거 그거 이것 그것 정도 쯤 요 야 정확히 정확 진짜 정말 잘 들 님 거기 여부 일단 적"
 )
 GENERIC = word_set(
-    "받 보 찾 곳 쪽 때 경우 확인 종류 내용 정보 뜻 의미 더 편 나오 가지 좋 가 오 들 걸리 개 사항 관련 현재 지금"
+    "받 보 찾 곳 쪽 때 경우 확인 주 내용 정보 뜻 의미 더 편 나오 가지 가 오 들 걸리 개 사항 관련 현재 지금"
 )
-CATEGORIES = word_set("도시 나라 국가 사람 회사 지역 장소")
+# 어느 도시 asks what 어디 does.
+CATEGORIES = dict.fromkeys(word_set("도시 나라 국가 지역 장소 곳"), "where") | {"사람": "who"}
 SYNONYMS = word_map(
     "가장 제일, 변경 바꾸, 삭제 지우, 사용 쓰 이용, 구매 구입 사, 가격 값, 비밀번호 패스워드 비번, 싸 저렴, "
     "휴대폰 핸드폰 휴대전화, 메일 이메일, 뒤 후 이후, 전 이전, 차이 차이점, 앱 어플, percent 퍼센트 프로, "
-    "dollar 달러, euro 유로, plus 더하기, minus 빼기, times 곱하기, 개월 달, 오늘 금일, 올해 금년, "
+    "dollar 달러, euro 유로, plus 더하기, minus 빼기, times 곱하기, 개월 달, 많 많이, 빠르 빨리, 날 날짜, 개수 갯수, 지금 현재, 오늘 금일, 올해 금년, "
     "작년 지난해, 지난 저번, 째 번째"
 )
 TIME = word_set(

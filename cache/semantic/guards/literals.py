@@ -40,7 +40,10 @@ _SYMBOL_WORDS = {
     "£": "pound",
     "°": "degree",
 }
-_QUOTES_A_SENTENCE = re.compile(r"\b(?:translate|say|spell|rewrite|rephrase|paraphrase)\b|:\s", re.IGNORECASE)
+_QUOTES_A_SENTENCE = re.compile(
+    r"\b(?:translate|say|spell|rewrite|rephrase|paraphrase|pronounce|plural|singular|tense|the word)\b|:\s",
+    re.IGNORECASE,
+)
 _QUOTED_A_SENTENCE = re.compile(r"(?:영어|[일중한]\w어|\w\w\w어|존댓말|반말)로|번역")
 
 
@@ -104,7 +107,7 @@ def _scan_prose(text: str, start: int, end: int) -> Iterator[Piece]:
             if found in _SYMBOL_WORDS:
                 found = _SYMBOL_WORDS[found]
             else:
-                sort = Sort.CONTENT if found in "()/." else Sort.IDENTIFIER
+                sort = Sort.CONTENT if found in "()/" else Sort.IDENTIFIER
         yield Piece(found, match.start(), match.end(), sort, is_stop=match.lastgroup == "stop")
 
 

@@ -54,7 +54,7 @@ def continues(before: str, word: str) -> bool:
 
 def number_key(words: Sequence[str]) -> str:
     """The key of one number, given as numerals and number words."""
-    numerals = [word.replace(",", "") for word in words]
+    numerals = [word.replace(",", "").removesuffix(".00") for word in words]
     if not all(word in _VALUES or _QUANTITY.fullmatch(word) for word in numerals):
         return " ".join(numerals)
     with localcontext(_EXACT):

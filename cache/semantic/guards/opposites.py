@@ -6,7 +6,7 @@ _PAIRS = (
     "longer shorter, longest shortest, fast slow, faster slower, fastest slowest, hot cold, old new, "
     "oldest newest, oldest youngest, early late, earliest latest, cheap expensive, before after, over under, "
     "on off, in out, up down, open close, begin stop, begin end, buy sell, add delete, create delete, "
-    "deposit withdraw, deposit withdrawal, send get, win lose, gain lose, accept reject, allow block, "
+    "deposit withdraw, deposit withdrawal, win lose, gain lose, accept reject, allow block, "
     "allow deny, approve deny, show hide, push pull, lend borrow, raise lower, rise fall, pro con, "
     "true false, left right, north south, east west, public private, arrival departure, arrive depart, "
     "plus minus, multiply divide, positive negative, ascend descend, male female, man woman, "

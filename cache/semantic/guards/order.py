@@ -11,10 +11,17 @@ from cache.semantic.guards.reading import Reading, Sort, Term
 _Shared = tuple[Term, Term]
 
 _DIRECTED = frozenset({"from", "to", "than", "by", "until"})
+# English roles that a compound can stand for: "card payment" is "payment on a card".
+_COMPOUNDING = frozenset({"of", "for", "in", "on"})
+# Written before the number as a sign, and after it as a word.
+_SIGNS_FIRST = frozenset({"dollar", "euro", "pound"})
 _CONTRARY = frozenset(
     frozenset(pair.split()) for pair in ("from to", "from until", "at until", "at to", "from in")
 )
-_ALIKE = frozenset(frozenset(pair.split()) for pair in ("of for", "of in", "of about", "with by", "in with"))
+_ALIKE = frozenset(
+    frozenset(pair.split())
+    for pair in ("of for", "of in", "of on", "of about", "about on", "with by", "at in", "at on")
+)
 # Beyond this many shared terms, any change of order is doubted without looking at each pair.
 _MAX_PAIRED_TERMS = 48
 
@@ -37,14 +44,28 @@ def order_doubts(a: Reading, b: Reading, *, is_close: bool) -> Iterator[Doubt]:
     if _counted_things(a) != _counted_things(b) and is_close:
         yield Doubt("order", hard=False)
     moved = [index for index, place in enumerate(sorted(places)) if places[index] != place]
+    clause_pairs = {(x.clause, y.clause) for x, y in shared}
+    keeps_clauses = (
+        len(clause_pairs) == len({x for x, _ in clause_pairs}) == len({y for _, y in clause_pairs})
+    )
+    # Where words recur, as in "is it A that ..., or B that ...", it is unclear which of them moved.
+    is_clear = is_close and len(a.terms) == len(b.terms) and all(count == 1 for _, count in names)
     for (i, first), (j, second) in combinations(enumerate(shared), 2):
-        is_inverted = places[i] > places[j]
+        is_inverted, is_lone_swap = places[i] > places[j], moved == [i, j]
         if _exchange_roles(first, second):
             is_marked = all(term.role for term in first)
-            yield Doubt("order", hard=is_close and (is_marked or (is_inverted and len(moved) <= 4)))
-        elif is_inverted and not _may_move(a.language, first, second, is_lone_swap=moved == [i, j]):
-            is_across_a_verb = moved == [i, j] and j > i + 1
-            yield Doubt("order", hard=is_close and (is_across_a_verb or _are_numbers(first, second)))
+            yield Doubt(
+                "order", hard=is_close and (is_marked or (is_clear and is_inverted and len(moved) <= 4))
+            )
+        elif is_inverted and not _may_move(
+            a.language, first, second, is_lone_swap=is_lone_swap, keeps_clauses=keeps_clauses
+        ):
+            is_apart = j > i + 1 or all(x.phrase != y.phrase for x, y in zip(first, second, strict=True))
+            is_in_one_clause = all(x.clause == y.clause for x, y in zip(first, second, strict=True))
+            is_swap = (is_lone_swap and is_apart) or _are_numbers(first, second)
+            yield Doubt(
+                "order", hard=is_clear and is_swap and is_in_one_clause and not _are_listed(first, second)
+            )
 
 
 def _numbered(reading: Reading) -> dict[tuple[str, int], Term]:
@@ -52,7 +73,7 @@ def _numbered(reading: Reading) -> dict[tuple[str, int], Term]:
     seen: Counter[str] = Counter()
     terms = {}
     for term in reading.terms:
-        if term.sort is not Sort.GENERIC or term.role == "":
+        if term.sort is not Sort.GENERIC:
             seen[term.key] += 1
             terms[term.key, seen[term.key]] = term
     return terms
@@ -66,9 +87,6 @@ def _counted_things(reading: Reading) -> set[tuple[str, str]]:
     }
 
 
-_SIGNS_FIRST = frozenset({"dollar", "euro", "pound"})
-
-
 def _role_changed(language: str, one: str, other: str) -> bool:
     roles = frozenset((one, other))
     if one == other:
@@ -78,7 +96,7 @@ def _role_changed(language: str, one: str, other: str) -> bool:
         return roles in _CONTRARY or (
             "" not in roles and bool(roles & {"from", "until", "than"}) and "at" not in roles
         )
-    return bool(roles & _DIRECTED) if "" in roles else roles not in _ALIKE
+    return bool(roles & {*_DIRECTED, "with"}) if "" in roles else roles not in _ALIKE
 
 
 def _exchange_roles(first: _Shared, second: _Shared) -> bool:
@@ -93,20 +111,33 @@ def _are_numbers(first: _Shared, second: _Shared) -> bool:
     return all(term.sort is Sort.NUMBER for term in first + second)
 
 
-def _may_move(language: str, first: _Shared, second: _Shared, *, is_lone_swap: bool) -> bool:
-    """Whether two terms can change places and keep their meaning."""
+def _are_listed(first: _Shared, second: _Shared) -> bool:
+    """Whether the terms are "x and y" in one question and "y and x" in the other."""
+    (x_a, x_b), (y_a, y_b) = first, second
+    return y_a.joined and x_b.joined and y_a.phrase - x_a.phrase == 1 == x_b.phrase - y_b.phrase
+
+
+def _may_move(
+    language: str, first: _Shared, second: _Shared, *, is_lone_swap: bool, keeps_clauses: bool
+) -> bool:
+    """Whether x before y in one question can mean the same as y before x in the other."""
     (x_a, x_b), (y_a, y_b) = first, second
     if x_a.role != y_a.role and x_b.role != y_b.role:
         return True
     if _are_numbers(first, second):
         return False
-    if y_a.joined and x_b.joined and y_a.phrase - x_a.phrase == 1 == x_b.phrase - y_b.phrase:
+    if _are_listed(first, second):
         return True
     if x_a.phrase == y_a.phrase and x_b.phrase == y_b.phrase:
         sorts = {x_a.sort, y_a.sort}
         is_price = Sort.NUMBER in sorts and bool({x_a.key, y_a.key} & _SIGNS_FIRST)
-        return is_price or (len(sorts) == 2 and Sort.TIME in sorts)
+        return is_price or (sorts == {x_b.sort, y_b.sort} and len(sorts) == 2 and Sort.TIME in sorts)
     if language == "ko":
         is_parallel = x_a.role == y_b.role and y_a.role == x_b.role
-        return not (is_parallel and (is_lone_swap or x_a.sort is y_a.sort is Sort.NAME))
-    return x_a.clause != y_a.clause and x_b.clause != y_b.clause and not is_lone_swap
+        are_names = all(term.sort is Sort.NAME for term in first + second)
+        return not (is_parallel and (is_lone_swap or are_names or bool(x_a.role and y_a.role)))
+    if x_b.phrase == y_b.phrase and y_a.role in _COMPOUNDING and y_a.phrase == x_a.phrase + 1:
+        return x_a.role != y_a.role
+    if x_a.phrase == y_a.phrase and x_b.role in _COMPOUNDING and x_b.phrase == y_b.phrase + 1:
+        return x_b.role != y_b.role
+    return keeps_clauses and x_a.clause != y_a.clause and x_b.clause != y_b.clause and not is_lone_swap

@@ -28,6 +28,8 @@ class Term:
     clause: int = 0
     # Whether "and" or "or" ties its phrase to the one before.
     joined: bool = False
+    # An inflection that changes the meaning here (bored, boring; 먹은, 먹을); empty if none does.
+    form: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +39,9 @@ class Reading:
     # "en", "ko", or the script of a language that has no analyser.
     language: str
     terms: tuple[Term, ...]
-    # What is asked for: "what", "how", "why", "when", "where", "who", "amount". Empty for yes or no.
+    # What is asked for: "what", "how", "why", "when", "where", "who", "amount". Empty if nothing is.
     asks: frozenset[str] = frozenset()
-    # For each negation, the key of the term that it denies.
+    # For each negation, the key of the term that it denies; empty if it denies the whole sentence.
     negated: tuple[str, ...] = ()
     tense: str = "present"
     # "can", "should", "must".
@@ -50,6 +52,8 @@ class Reading:
     persons: tuple[str, ...] = ()
     # Unquoted text that must match as written: code, or a sentence to translate.
     operand: str = ""
+    # The text's letters and digits in lower case, in which to find a word that was analysed otherwise.
+    letters: str = ""
 
 
 def word_set(words: str) -> frozenset[str]:

@@ -2,8 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from difflib import SequenceMatcher
-from unicodedata import normalize
 
 from cache.semantic.guards.doubt import Doubt
 from cache.semantic.guards.opposites import NEGATING_PREFIXES, are_opposite
@@ -11,7 +9,8 @@ from cache.semantic.guards.reading import Reading, Sort, Term
 
 _COUNTED = (Sort.NUMBER, Sort.IDENTIFIER, Sort.QUOTE)
 _MAX_COMPOUND_PARTS = 4
-_MAX_NAMES_COMPARED = 4
+# With no more differing terms than this, the difference is the point and not a turn of phrase.
+_MAX_CLOSE_TERMS = 2
 
 
 def unmatched(a: Reading, b: Reading) -> tuple[list[Term], list[Term]]:
@@ -25,13 +24,11 @@ def unmatched(a: Reading, b: Reading) -> tuple[list[Term], list[Term]]:
     return [a.terms[place] for place in sorted(only_a)], [b.terms[place] for place in sorted(only_b)]
 
 
-def term_doubts(only_a: list[Term], only_b: list[Term]) -> Iterator[Doubt]:
-    # When little else differs, an added word is the point of the question and not a turn of phrase.
-    is_close = sum(term.sort in (Sort.CONTENT, Sort.NAME) for term in only_a + only_b) <= 2
+def term_doubts(a: Reading, b: Reading, only_a: list[Term], only_b: list[Term]) -> Iterator[Doubt]:
     for sort in (Sort.NUMBER, Sort.IDENTIFIER, Sort.QUOTE, Sort.TIME, Sort.NAME):
-        keys_a, keys_b = _keys(only_a, sort), _keys(only_b, sort)
-        if keys_a or keys_b:
-            yield Doubt(sort.value, _is_hard(sort, keys_a, keys_b, is_alone=not (only_a and only_b)))
+        if _keys(only_a + only_b, sort):
+            yield Doubt(sort.value, _is_hard(sort, a, b, only_a, only_b))
+    is_close = len(only_a + only_b) <= _MAX_CLOSE_TERMS
     words_a = _keys(only_a, Sort.CONTENT, Sort.GENERIC)
     words_b = _keys(only_b, Sort.CONTENT, Sort.GENERIC)
     if is_close and _oppose(only_a, only_b):
@@ -74,21 +71,38 @@ def _keys(terms: list[Term], *sorts: Sort) -> list[str]:
     return [term.key for term in terms if term.sort in sorts]
 
 
-def _is_hard(sort: Sort, keys_a: list[str], keys_b: list[str], *, is_alone: bool) -> bool:
+def _is_hard(sort: Sort, a: Reading, b: Reading, only_a: list[Term], only_b: list[Term]) -> bool:
+    """Whether the questions surely differ in terms of this sort, of which at least one lacks a match."""
+    keys_a, keys_b = _keys(only_a, sort), _keys(only_b, sort)
+    if sort is Sort.NAME and any(
+        _abbreviates(x, y) or _abbreviates(y, x) for x in keys_a[:4] for y in keys_b[:4]
+    ):
+        return False
+    if keys_a and keys_b and (sort in _COUNTED or len(only_a) == len(only_b) == 1):
+        return True
+    # A word that the other text holds too was only split or tagged otherwise there.
+    if sort is not Sort.NUMBER:
+        keys_a = [key for key in keys_a if letters(key) not in b.letters or not letters(key)]
+        keys_b = [key for key in keys_b if letters(key) not in a.letters or not letters(key)]
     if keys_a and keys_b:
-        return sort is not Sort.NAME or not _are_respelt(keys_a, keys_b)
-    if sort is Sort.NUMBER:
-        # "One" is as often an article as a count.
-        return is_alone and set(keys_a + keys_b) != {"1"}
-    return sort in (Sort.IDENTIFIER, Sort.QUOTE) or is_alone
+        return True
+    # "One" is as often an article as a count.
+    added = set(keys_a + keys_b) - {"1"}
+    if sort is Sort.IDENTIFIER and any(char.isdigit() for key in added for char in key):
+        return True
+    num_other_terms = sum(term.sort not in (sort, Sort.TIME, Sort.GENERIC) for term in only_a + only_b)
+    return bool(added) and num_other_terms <= (0 if sort is Sort.TIME else 1)
 
 
-def _are_respelt(names_a: list[str], names_b: list[str]) -> bool:
-    """Whether Hangul names differ as two transcriptions of one foreign name do (깃허브, 깃헙)."""
-    one, other = sorted(
-        normalize("NFD", "".join(names[:_MAX_NAMES_COMPARED])) for names in (names_a, names_b)
-    )
-    return not one.isascii() and not other.isascii() and SequenceMatcher(None, one, other).ratio() >= 0.8
+def letters(text: str) -> str:
+    return "".join(filter(str.isalnum, text.lower()))
+
+
+def _abbreviates(short: str, name: str) -> bool:
+    """Whether `short` picks letters from all through `name`, as 페북 does from 페이스북."""
+    rest = iter(name)
+    is_short = 2 * len(short) <= len(name) and short[0] == name[0] and not name.startswith(short)
+    return is_short and all(letter in rest for letter in short)
 
 
 def _oppose(only_a: list[Term], only_b: list[Term]) -> bool:
@@ -96,4 +110,4 @@ def _oppose(only_a: list[Term], only_b: list[Term]) -> bool:
         # Kiwi splits 비공개 into its prefix and 공개.
         key = (only_a + only_b)[0].key
         return key in NEGATING_PREFIXES and not key.isascii()
-    return any(are_opposite(x.key, y.key) for x in only_a[:4] for y in only_b[:4])
+    return any(are_opposite(x.key, y.key) for x in only_a for y in only_b)
