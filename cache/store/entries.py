@@ -1,0 +1,188 @@
+"""Reading and writing entries. Every call is one round trip, fenced against purges inside Redis."""
+
+from collections.abc import AsyncIterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import Any
+
+from cache.link import BACKGROUND_DEADLINE_S, RedisLink
+from cache.store.labels import Labels
+from cache.store.lua import script
+
+SCAN_BATCH = 200
+
+LOOKUP = script("""
+local id, labels = ARGV[2], ARGV[3]
+return read(id, labels, tonumber(ARGV[4]), tonumber(ARGV[5]))
+  or {tick(), joinable_flight(id, labels) and 1 or 0}
+""")
+
+LOOKUP_ALIAS = script("""
+local id = redis.call('GET', P .. 'alias:' .. ARGV[2])
+return id and read(id, ARGV[3], tonumber(ARGV[4]), 0)
+""")
+
+FENCE = script("return tick()")
+
+PUT = script("""
+local id, born, labels, body, ttl_ms, stale_ms, alias = unpack(ARGV, 2, 8)
+if not is_valid(born, id, labels, '') then return 0 end
+-- A script that has written is no longer stopped by the memory limit, so this write comes first.
+tick()
+local key, now, kept_ms = P .. 'entry:' .. id, math.floor(now_us() / 1000), digits(ttl_ms + stale_ms)
+remove(id)
+redis.call('HSET', key, 'format', 1, 'born', born, 'labels', labels, 'body', body,
+  'stored_at', digits(now), 'expires_at', digits(now + ttl_ms), unpack(ARGV, 9))
+redis.call('PEXPIRE', key, kept_ms)
+redis.call('EXPIRE', MARKS, LONGEST_S)
+for _, index in ipairs(tag_indexes(labels)) do
+  redis.call('SADD', index, id)
+  if redis.call('PTTL', index) < tonumber(kept_ms) then redis.call('PEXPIRE', index, kept_ms) end
+end
+if alias ~= '' then
+  redis.call('HSET', key, 'alias', alias)
+  redis.call('SET', P .. 'alias:' .. alias, id, 'PX', ttl_ms)
+end
+if redis.call('HEXISTS', key, 'partition') == 1 then log_change('added', id) end
+return 1
+""")
+
+FIELDS = script("""
+local labels, max_age_ms, num_names, rows = ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4]), {}
+local now = now_us() / 1000
+for i = 5 + num_names, #ARGV do
+  local row = redis.call('HMGET', P .. 'entry:' .. ARGV[i],
+    'format', 'born', 'labels', 'stored_at', 'expires_at', unpack(ARGV, 5, 4 + num_names))
+  local usable = row[1] == '1' and tonumber(row[5]) > now and (max_age_ms < 0 or now - row[4] < max_age_ms)
+  rows[#rows + 1] = usable and is_valid(row[2], ARGV[i], row[3], labels) and {unpack(row, 6)} or false
+end
+return rows
+""")
+
+ANNOTATE = script("""
+local key = P .. 'entry:' .. ARGV[2]
+if redis.call('HGET', key, 'born') ~= ARGV[3] then return 0 end
+redis.call('HSET', key, unpack(ARGV, 4))
+return 1
+""")
+
+
+@dataclass(frozen=True, slots=True)
+class Hit:
+    id: str
+    body: bytes
+    age_ms: int
+    ttl_ms: int  # negative once expired
+
+
+@dataclass(frozen=True, slots=True)
+class Miss:
+    born: int  # the fence: an answer made from now on is dropped if a purge covers it later
+    in_flight: bool
+
+
+@dataclass(frozen=True, slots=True)
+class NewEntry:
+    id: str
+    born: int
+    labels: Labels
+    body: bytes
+    ttl_s: float
+    stale_s: float = 0
+    alias: str | None = None
+    # With a `partition` among them, the entry is announced to the semantic tier.
+    fields: Mapping[str, bytes | str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True, slots=True)
+class Change:
+    position: str
+    added: bool
+    id: str
+
+
+def as_hit(reply: Sequence[Any]) -> Hit:
+    return Hit(reply[0].decode(), reply[1], reply[2], reply[3])
+
+
+def as_ms(limit_s: float | None) -> int:
+    return -1 if limit_s is None else int(limit_s * 1000)
+
+
+class Store:
+    """Every method raises `RedisUnavailable` when Redis is slow or away."""
+
+    def __init__(self, link: RedisLink) -> None:
+        self.link = link
+
+    async def lookup(
+        self,
+        id: str,
+        requester: Labels,
+        max_age_s: float | None = None,
+        *,
+        stale_s: float = 0,
+        deadline_s: float = BACKGROUND_DEADLINE_S,
+    ) -> Hit | Miss:
+        reply = await self.link.run(
+            LOOKUP, id, requester.encode(), as_ms(max_age_s), as_ms(stale_s), deadline_s=deadline_s
+        )
+        return Miss(reply[0], bool(reply[1])) if len(reply) == 2 else as_hit(reply)
+
+    async def lookup_alias(
+        self, alias: str, requester: Labels, max_age_s: float | None, deadline_s: float
+    ) -> Hit | None:
+        reply = await self.link.run(
+            LOOKUP_ALIAS, alias, requester.encode(), as_ms(max_age_s), deadline_s=deadline_s
+        )
+        return as_hit(reply) if reply else None
+
+    async def fence(self, deadline_s: float = BACKGROUND_DEADLINE_S) -> int:
+        """A birth time for an entry that is written without a lookup."""
+        return int(await self.link.run(FENCE, deadline_s=deadline_s))
+
+    async def put(self, entry: NewEntry, deadline_s: float = BACKGROUND_DEADLINE_S) -> bool:
+        """False if a purge since the entry's birth covers it."""
+        head = (entry.id, entry.born, entry.labels.encode(), entry.body)
+        lifetime = (max(1, as_ms(entry.ttl_s)), as_ms(entry.stale_s))
+        fields = chain.from_iterable(entry.fields.items())
+        return bool(
+            await self.link.run(PUT, *head, *lifetime, entry.alias or "", *fields, deadline_s=deadline_s)
+        )
+
+    async def fields(
+        self,
+        ids: Sequence[str],
+        names: Sequence[str],
+        requester: Labels | None = None,
+        max_age_s: float | None = None,
+        deadline_s: float = BACKGROUND_DEADLINE_S,
+    ) -> list[list[bytes | None] | None]:
+        """The named fields of each entry; None for one that is gone, purged or not for this requester."""
+        labels = requester.encode() if requester else b""
+        rows: list[list[bytes | None] | None] = await self.link.run(
+            FIELDS, labels, as_ms(max_age_s), len(names), *names, *ids, deadline_s=deadline_s
+        )
+        return rows
+
+    async def annotate(self, id: str, born: int, fields: Mapping[str, bytes | str]) -> bool:
+        """Add fields to an entry, unless it is gone or has been replaced."""
+        return bool(await self.link.run(ANNOTATE, id, born, *chain.from_iterable(fields.items())))
+
+    async def scan(self, kind: str = "entry:", start: str = "") -> AsyncIterator[list[str]]:
+        """Batches of the names of all keys of a kind that begin with `start`, which holds no wildcard."""
+        prefix = self.link.prefix + kind
+        cursor = b"0"
+        while True:
+            cursor, keys = await self.link.call(
+                "SCAN", cursor, "MATCH", f"{prefix}{start}*", "COUNT", SCAN_BATCH
+            )
+            if keys:
+                yield [key.decode().removeprefix(prefix) for key in keys]
+            if cursor == b"0":
+                return
+
+    async def changes(self, after: str, limit: int = 1000) -> list[Change]:
+        """Semantic entries added and removed since a position ("0" is the start). The log is capped."""
+        rows = await self.link.call("XRANGE", self.link.prefix + "changes", f"({after}", "+", "COUNT", limit)
+        return [Change(position.decode(), kind == b"added", id.decode()) for position, (kind, id) in rows]
