@@ -29,9 +29,9 @@ OPERAND_PRECEDES = re.compile(
 # Words that mean something else in lower case: units, and initials that spell a common word.
 _CASED_WORDS = re.compile(r"[KMGTP](?:[Bb](?:ps)?|Wh?|V|J|g|m)|US|IT|WHO|CO")
 # Spelt with an inner capital, yet no identifiers.
-_BRANDS = frozenset(
-    "iphone ipad imac ios macos macbook airpods youtube github gitlab javascript typescript paypal "
-    "whatsapp linkedin tiktok chatgpt openai powerpoint mysql postgresql mongodb wifi ebay phd".split()
+_BRANDS = re.compile(
+    r"i(?:phone|pad|mac|os)|mac(?:os|book)|airpods|youtube|git(?:hub|lab)|(?:java|type)script|paypal|whatsapp|"
+    r"linkedin|tiktok|chatgpt|openai|powerpoint|(?:my|postgre)sql|mongodb|mastercard|wifi|ebay|phd"
 )
 _CODE_LIKE = re.compile(r"[_/@$%#~^<>*]|[A-Za-z][.:]+[A-Za-z]|[A-Za-z]-?[0-9]|[0-9][A-Za-z]|^[-.]+[A-Za-z]")
 _CASED_RUN = re.compile(r"[^\W\d_\u3040-\u9fff\uac00-\ud7a3]+")
@@ -71,7 +71,7 @@ def case_matters(word: str) -> bool:
         return True
     lower = word.lower()
     is_plural_of_initials = len(word) > 3 and word[:-1].isupper() and word[-1] == "s"
-    return not (word[1:] == lower[1:] or word.isupper() or lower in _BRANDS or is_plural_of_initials)
+    return not (word[1:] == lower[1:] or word.isupper() or _BRANDS.fullmatch(lower) or is_plural_of_initials)
 
 
 def _operand_span(text: str) -> tuple[int, int]:

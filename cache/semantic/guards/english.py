@@ -1,32 +1,16 @@
 """Read an English question."""
 
-from dataclasses import dataclass, field, replace
-from functools import lru_cache
-
-import simplemma
+from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from cache.semantic.guards import english_words as words
 from cache.semantic.guards import numbers
+from cache.semantic.guards.english_forms import BE, lemma_of, tense
 from cache.semantic.guards.literals import Piece
-from cache.semantic.guards.reading import Reading, Sort, Term
+from cache.semantic.guards.reader import Reader
+from cache.semantic.guards.reading import Reading, Sort
 
-_MAX_WORD_CHARS = 40
-_BE = ("am", "is", "are", "be", "been", "being", "get", "gets")
 _BEFORE_PRONOUN_ONE = ("new", "old", "the", "this", "that", "which", "another", "other", "no", "any", "get")
-
-
-def is_english(word: str) -> bool:
-    word = word.partition("'")[0].removesuffix("n") if word.endswith("n't") else word.partition("'")[0]
-    return 0 < len(word) <= _MAX_WORD_CHARS and word.isascii() and simplemma.is_known(word, lang="en")
-
-
-@lru_cache(maxsize=50_000)
-def _lemma(word: str) -> str:
-    """The dictionary form, which is capitalised if the dictionary knows the word as a name."""
-    # "Cheaper" and "cheapest" are different questions.
-    if len(word) > _MAX_WORD_CHARS or len(word) < 3 or word.endswith(("er", "est", "more", "orse", "orst")):
-        return word
-    return word if word in ("most", "less", "least") else simplemma.lemmatize(word, lang="en")
 
 
 def read(pieces: list[Piece]) -> Reading:
@@ -37,7 +21,7 @@ def read(pieces: list[Piece]) -> Reading:
     tokens = text.split()
     capitalised = {
         piece.text.lower().removesuffix("'s")
-        for before, piece in zip(pieces, pieces[1:], strict=False)
+        for before, piece in pairwise(pieces)
         if piece.text[:1].isupper() and not before.is_stop
     }
     reader = _Reader(tokens, pieces, capitalised)
@@ -58,44 +42,14 @@ def _expand(word: str) -> str:
     return f"{stem} {words.CLITICS[clitic]}" if clitic in words.CLITICS else word
 
 
-def _tense(tokens: list[str]) -> str:
-    if "will" in tokens:
-        return "future"
-    for place, token in enumerate(tokens):
-        if token in ("was", "were", "did", "had"):
-            return "past"
-        before = tokens[max(place - 4, 0) : place]
-        if _is_past(token) and not any(word in (*_BE, "a", "an", "to") for word in before):
-            return "past"
-    return "present"
-
-
-def _is_past(word: str) -> bool:
-    is_inflected = word.isalpha() and _lemma(word).lower() != word
-    is_grammar = word in words.IGNORED or word in words.PERSONS or word in words.MODALS
-    return is_inflected and not is_grammar and not word.endswith(("s", "ing"))
-
-
 @dataclass
-class _Reader:
+class _Reader(Reader):
     """Walks the tokens once, left to right."""
 
     tokens: list[str]
     pieces: list[Piece]
     capitalised: set[str]
-    terms: list[Term] = field(default_factory=list)
-    asks: set[str] = field(default_factory=set)
-    modals: set[str] = field(default_factory=set)
-    connectives: set[str] = field(default_factory=set)
-    persons: list[str] = field(default_factory=list)
-    negated_places: list[int] = field(default_factory=list)
-    number: list[str] = field(default_factory=list)
-    is_request: bool = False
     is_inverted: bool = False
-    role: str = ""
-    phrase: int = 0
-    clause: int = 0
-    joined: bool = False
 
     def take(self, place: int) -> None:
         token = self.tokens[place]
@@ -117,21 +71,11 @@ class _Reader:
                 self._take_word(token, place)
 
     def finish(self) -> Reading:
-        keys = [term.key for term in self.terms] + [""]
         if not self.asks and self.is_request:
             self.asks.add("what")
         elif not self.asks and self.is_inverted:
             self.asks.add("whether")
-        return Reading(
-            "en",
-            tuple(self.terms),
-            asks=frozenset(self.asks),
-            negated=tuple(keys[place] for place in self.negated_places),
-            tense=_tense(self.tokens),
-            modals=frozenset(self.modals),
-            connectives=frozenset(self.connectives),
-            persons=tuple(dict.fromkeys(self.persons)),
-        )
+        return self._reading("en", tense(self.tokens))
 
     def _at(self, place: int) -> str:
         return self.tokens[place] if 0 <= place < len(self.tokens) else "."
@@ -139,20 +83,9 @@ class _Reader:
     def _opens_clause(self, place: int) -> bool:
         return self._at(place - 1) in (".", "?", "!", ",", "please", "hi", "hello")
 
-    def _add(self, key: str, sort: Sort, form: str = "") -> None:
-        self.terms.append(Term(key, sort, self.role, self.phrase, self.clause, self.joined, form))
-
     def _open_phrase(self, role: str, *, joined: bool = False) -> None:
         self.role, self.joined = role, joined
         self.phrase += 1
-
-    def _take_number(self, word: str) -> None:
-        if self.number and numbers.continues(self.number[-1], word):
-            self.terms.pop()
-            self.number.append(word)
-        else:
-            self.number = [word]
-        self._add(numbers.number_key(self.number), Sort.NUMBER)
 
     def _take_grammar(self, token: str, place: int) -> bool:
         """Note what a function word does. False if the token is, or is also, a term."""
@@ -185,9 +118,9 @@ class _Reader:
             else:
                 self.asks.add(words.ASKS[token])
                 self._open_phrase("")
-        elif token == "may" and (before in ("in", "of", "on", "for") or self._at(place + 1)[0] == "#"):
-            self._add(token, Sort.TIME)
-        elif token == "am" and before[0] == "#" and self.terms[-1].sort is Sort.NUMBER:
+        elif (token == "may" and (before in ("in", "of", "on", "for") or self._at(place + 1)[0] == "#")) or (
+            token == "am" and before[0] == "#" and self.terms[-1].sort is Sort.NUMBER
+        ):
             self._add(token, Sort.TIME)
         elif token in words.MODALS:
             self.modals.add(words.MODALS[token])
@@ -217,28 +150,39 @@ class _Reader:
         is_stranded = self._at(place + 1) in ".?!,"
         if token == "to" and before in words.TAKES_INFINITIVE:
             return True
-        if (token in ("in", "on") and _lemma(before) in words.TAKES_PARTICLE) or is_stranded:
+        if (token in ("in", "on") and lemma_of(before) in words.TAKES_PARTICLE) or is_stranded:
             return False
-        self._open_phrase(role)
+        self._open_phrase("purpose" if token == "to" and self._is_verb(place + 1) else role)
         if role not in words.LINKS:
             self._add(role, Sort.CONTENT)
         return True
 
+    def _is_verb(self, place: int) -> bool:
+        word = self._at(place)
+        participles = (word + "ing", word[:-1] + "ing", word + word[-1] + "ing")
+        is_plain = (
+            word not in self.capitalised and word not in words.DETERMINERS and word not in words.PERSONS
+        )
+        return is_plain and any(lemma_of(participle) == word for participle in participles)
+
     def _take_word(self, token: str, place: int) -> None:
         before, after = self._at(place - 1), self._at(place + 1)
-        lemma = _lemma(token)
+        lemma = lemma_of(token)
         key = words.SYNONYMS.get(lemma.lower(), lemma.lower())
         if token in numbers.ENGLISH_ORDINALS and before[0] != "#" and before not in numbers.ENGLISH:
             self._add(str(numbers.ENGLISH_ORDINALS[token]), Sort.NUMBER)
             self._add("th", Sort.CONTENT)
         elif token in ("st", "nd", "rd") and before[0] == "#":
             self._add("th", Sort.CONTENT)
-        elif key in words.TIME or (token in ("next", "last") and after in words.TIME | words.TIME_UNITS):
-            self._add(key, Sort.TIME)
-        elif key in words.TIME_UNITS and (before[0] == "#" or before in ("next", "last", "this", "per")):
+        elif (
+            key in words.TIME
+            or (token in ("next", "last") and after in words.TIME | words.TIME_UNITS)
+            or (key in words.TIME_UNITS and (before[0] == "#" or before in ("next", "last", "this", "per")))
+        ):
             self._add(key, Sort.TIME)
         elif token in self.capitalised or lemma[:1].isupper():
-            self._add(key, Sort.NAME, form=token if key == lemma.lower() else "")
+            # William is not Williams.
+            self._add(key, Sort.NAME, form="plural" if token == lemma.lower() + "s" else "singular")
         elif (
             key in words.GENERIC or self._is_category(key, place) or (key == "take" and "long" in self.tokens)
         ):
@@ -248,15 +192,23 @@ class _Reader:
 
     def _form(self, token: str, place: int) -> str:
         before = self._at(place - 1)
-        if before.endswith("est") and before not in ("request", "interest", "test"):
-            return "singular" if _lemma(token) == token else "plural"
-        if token.endswith(("ing", "ed")) and set(self.tokens[max(place - 3, 0) : place]) & {
-            *_BE,
-            "was",
-            "were",
-        }:
+        if token.endswith(("ing", "ed")):
+            if set(self.tokens[max(place - 3, 0) : place]).isdisjoint((*BE, "was", "were")):
+                return ""
             return "active" if token.endswith("ing") else "passive"
-        return ""
+        if before[0] == "#" or before in numbers.ENGLISH:
+            return ""
+        if lemma_of(token) == token:
+            return "singular"
+        # After a noun or a pronoun, a final s may as well belong to a verb.
+        opens_phrase = before in words.IGNORED or before in words.ROLES or before in words.DETERMINERS
+        follows_noun = not (opens_phrase or before.endswith("est") or before in words.MODALS or place == 0)
+        # No verb takes an s after "do" or "can".
+        takes_s = not any(
+            word in ("do", "does", "did", "to") or word in words.MODALS for word in self.tokens[:place]
+        )
+        is_verb = takes_s and (follows_noun or before in ("it", "that", "this"))
+        return "plural" if token.endswith("s") and not is_verb else ""
 
     def _is_category(self, key: str, place: int) -> bool:
         is_asked = self._at(place - 1) in ("which", "what") and self._at(place + 1) in ("is", "are", "was")

@@ -19,7 +19,7 @@ CONTRACTIONS = {
     "login": "log in",
     "logout": "log out",
     "setup": "set up",
-} | {f"{verb}nt": f"{verb} not" for verb in "do does did is was are has have".split()}
+} | {f"{verb}nt": f"{verb} not" for verb in word_set("do does did is was are has have")}
 CLITICS = {"re": "are", "m": "am", "ve": "have", "ll": "will", "d": "would"}
 TAKES_IS = word_set("what who where when why how it that there here he she")
 
@@ -38,7 +38,7 @@ _REWRITES = {
     r"|how (?:do|can|would|should|could|does) (?:i|you|one|we)(?: go about)?(?= )": "how to",
     r"is (?:it possible|there (?:a|any) way)(?: for me)? to|(?:am|will) i (?:be )?able to": "can i",
     r"(?:be|am|is|are) able to": "can",
-    r"i would like|i need(?= to)": "i want",
+    r"i would like|i need(?= to| an?\b)": "i want",
     r"(?:needs?|have|has) to": "must",
     r"(?:is|are) going to": "will",
     r"what (?:does|do) (.{1,60}?) mean": r"what is the meaning of \1",
@@ -47,6 +47,7 @@ _REWRITES = {
     r"|it (?:seems|looks|appears) (?:like|that|as if)": "",
     r"how long will": "how long does",
     r"(show|shows|showing|shown|showed) up": r"\1",
+    r"^(?:hi |hello |hey )?(?:, )?i want to (.+?) [.,] how (?:to(?: do)?) (?:that|this|it|so)": r"how to \1",
     r"twice": "two times",
     r"what time": "when",
     r"how (?:much|many)": "how_much",
@@ -66,7 +67,7 @@ IGNORED = word_set(
 ASKS = word_map("what which, why, when, where, who whom, whose, how") | {"how_much": "amount"}
 NEGATIONS = word_set("not no never without neither nor none nothing nobody non except excluding")
 MODALS = word_map("can could may might, should shall ought, must")
-PERSONS = word_map("i me my mine myself we us our ours, you your yours yourself, they them their")
+PERSONS = word_map("i me my mine myself we us our ours, you yours yourself, your, they them their")
 CONNECTIVES = word_map("and, or versus vs")
 ROLES = word_map(
     "to into onto toward towards, from, in inside within, on, at, of, for, about regarding, with using via "
@@ -82,7 +83,7 @@ TAKES_INFINITIVE = word_set(
 )
 # After these, "in" and "on" are part of the verb.
 TAKES_PARTICLE = word_set("log sign check turn switch opt zoom plug clock put cash")
-GENERIC = word_set("get go happen try still yet already ever currently seem actual something")
+GENERIC = word_set("get go happen try currently seem actual something")
 # "Which city is the capital" asks what "What is the capital" does; "What colour is the sun" does not.
 CATEGORIES = word_set(
     "city town country nation state continent planet river mountain ocean lake island animal bird person "
@@ -92,10 +93,10 @@ SYNONYMS = word_map(
     "buy purchase, delete remove erase, begin start, choose select, fix repair, big large, biggest largest, "
     "bigger larger, photo picture photograph, movie film, app application, info information, "
     "maximum max, minimum min, color colour, cancel cancell, problem issue, incorrect wrong, "
-    "allow permit, require need, shop store, kid child, phone cellphone, okay ok, center centre, "
+    "allow permit, need require, shop store, kid child, phone cellphone, okay ok, center centre, "
     "kilometer kilometre km, meter metre, kilogram kg, liter litre, he him his, she her hers, "
     "advantage benefit, disadvantage drawback, get receive obtain, go gan, deposit deposite, "
-    "show display, reject refuse, want wish"
+    "show display, reject refuse, fee charge, extra additional, find locate, atm atms"
 )
 TIME = word_set(
     "today tomorrow yesterday tonight morning afternoon evening night noon midnight weekend weekday "

@@ -5,6 +5,9 @@ from collections.abc import Iterator
 from cache.semantic.guards.doubt import Doubt
 from cache.semantic.guards.reading import Reading
 
+_AND_AGAINST_OR = {frozenset({"and"}), frozenset({"or"})}
+_CONTRASTS = ({"singular", "plural"}, {"active", "passive"}, {"past", "future"})
+
 
 def grammar_doubts(a: Reading, b: Reading, *, is_close: bool) -> Iterator[Doubt]:
     """`is_close` says that the questions have the same terms."""
@@ -16,11 +19,8 @@ def grammar_doubts(a: Reading, b: Reading, *, is_close: bool) -> Iterator[Doubt]
         yield Doubt("question", hard=False)
     if a.tense != b.tense or _forms_differ(a, b):
         yield Doubt("inflection", hard=False)
-    if _persons_differ(a.persons, b.persons):
+    if _persons_differ(a, b):
         yield Doubt("person", hard=False)
-
-
-_AND_AGAINST_OR = {frozenset({"and"}), frozenset({"or"})}
 
 
 def _modals_differ(a: Reading, b: Reading) -> bool:
@@ -32,9 +32,13 @@ def _modals_differ(a: Reading, b: Reading) -> bool:
 
 def _forms_differ(a: Reading, b: Reading) -> bool:
     forms_a, forms_b = ({term.key: term.form for term in reading.terms if term.form} for reading in (a, b))
-    return any(forms_b.get(key, form) != form for key, form in forms_a.items())
+    pairs = ({form, forms_b.get(key, form)} for key, form in forms_a.items())
+    return any(pair in _CONTRASTS for pair in pairs)
 
 
-def _persons_differ(one: tuple[str, ...], other: tuple[str, ...]) -> bool:
+def _persons_differ(a: Reading, b: Reading) -> bool:
+    # "Your refund policy" is "the refund policy", though "your age" is not "age".
+    if {a.persons, b.persons} == {("your",), ()}:
+        return min(len(a.terms), len(b.terms)) < 2
     # The asker is understood where nobody is named.
-    return (one or ("i",)) != (other or ("i",))
+    return (a.persons or ("i",)) != (b.persons or ("i",))

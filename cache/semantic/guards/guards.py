@@ -4,11 +4,12 @@ from collections import Counter
 from dataclasses import replace
 
 from cache.semantic.folding import fold
-from cache.semantic.guards import english, literals, numbers
+from cache.semantic.guards import english, korean, literals, numbers
 from cache.semantic.guards.doubt import KINDS, Doubt
+from cache.semantic.guards.english_forms import is_english
 from cache.semantic.guards.english_words import ASKS, IGNORED
 from cache.semantic.guards.grammar import grammar_doubts
-from cache.semantic.guards.korean import KoreanAnalyser
+from cache.semantic.guards.korean_morphemes import KoreanAnalyser
 from cache.semantic.guards.literals import Piece
 from cache.semantic.guards.order import order_doubts
 from cache.semantic.guards.reading import Reading, Sort, Term
@@ -23,14 +24,14 @@ class Guards:
 
     def __init__(self) -> None:
         self._korean = KoreanAnalyser()
-        english.is_english("load")
+        is_english("load")  # The dictionary is read on first use.
 
     def read(self, text: str) -> Reading:
         plain = literals.normalise(text)
         pieces = literals.scan(plain)
         language = _language(pieces)
         if language == "ko":
-            reading = self._korean.read(plain, pieces)
+            reading = korean.read(self._korean.analyse(plain, pieces))
         elif language == "en":
             reading = english.read(pieces)
         else:
@@ -75,7 +76,7 @@ def _language(pieces: list[Piece]) -> str:
         return other_scripts[0]
     # Names belong to no language.
     common = [word for place, word in enumerate(words) if place == 0 or not word[0].isupper()]
-    num_english = sum(english.is_english(word.lower()) for word in common)
+    num_english = sum(is_english(word.lower()) for word in common)
     return "en" if num_english >= _MIN_ENGLISH_SHARE * len(common) else "latin"
 
 

@@ -1,81 +1,30 @@
-"""Read a Korean question, with Kiwi's morphological analysis."""
+"""Read a Korean question."""
 
-from dataclasses import dataclass, field, replace
-
-from kiwipiepy import Kiwi
+from dataclasses import dataclass, replace
 
 from cache.semantic.guards import korean_words as words
 from cache.semantic.guards import numbers
-from cache.semantic.guards.literals import Piece
-from cache.semantic.guards.reading import Reading, Sort, Term
+from cache.semantic.guards.korean_morphemes import EDGE, STOP, Morpheme
+from cache.semantic.guards.reader import Reader
+from cache.semantic.guards.reading import Reading, Sort
 
 _PREDICATES = ("VV", "VA", "VX", "VCN")
 _NOUNS = ("NNG", "NNP", "NNB", "NP", "NR", "SL")
-_LITERAL = "literal"
-_STOP = "stop"
 
 
-@dataclass(frozen=True, slots=True)
-class _Morpheme:
-    form: str
-    tag: str
-    sort: Sort | None = None
-
-
-_EDGE = _Morpheme("", _STOP)
-
-
-class KoreanAnalyser:
-    def __init__(self) -> None:
-        # The dictionary of phrases would read a film's title where there is a plain sentence.
-        self._kiwi = Kiwi(num_workers=1, load_multi_dict=False)
-        self._kiwi.tokenize("가")  # The model is built on first use.
-
-    def read(self, text: str, pieces: list[Piece]) -> Reading:
-        morphemes = self._morphemes(text, pieces)
-        reader = _Reader(morphemes)
-        for place in range(len(morphemes)):
-            reader.take(place)
-        return reader.finish()
-
-    def _morphemes(self, text: str, pieces: list[Piece]) -> list[_Morpheme]:
-        """Kiwi's morphemes for the Hangul, and our own pieces for everything else."""
-        placed: list[tuple[int, _Morpheme]] = []
-        hangul: set[int] = set()
-        for piece in pieces:
-            if piece.sort:
-                placed.append((piece.start, _Morpheme(piece.text, _LITERAL, piece.sort)))
-            elif "가" <= piece.text[0] <= "힣":
-                hangul.update(range(piece.start, piece.end))
-            else:
-                placed.append((piece.start, _Morpheme(piece.text.lower(), _STOP if piece.is_stop else "SL")))
-        # Kiwi cannot be trusted to count characters beyond the basic plane as Python does.
-        narrow = "".join(char if char.isprintable() and char <= "\uffff" else " " for char in text)
-        placed += [
-            (token.start, _Morpheme(token.form, token.tag.partition("-")[0]))
-            for token in self._kiwi.tokenize(narrow)
-            if not hangul.isdisjoint(range(token.start, token.start + max(token.len, 1)))
-        ]
-        return [morpheme for _, morpheme in sorted(placed, key=lambda pair: pair[0])]
+def read(morphemes: list[Morpheme]) -> Reading:
+    reader = _Reader(morphemes)
+    for place in range(len(morphemes)):
+        reader.take(place)
+    return reader.finish()
 
 
 @dataclass
-class _Reader:
+class _Reader(Reader):
     """Walks the morphemes once, left to right. A particle gives its role to the phrase before it."""
 
-    morphemes: list[_Morpheme]
-    terms: list[Term] = field(default_factory=list)
-    asks: set[str] = field(default_factory=set)
-    modals: set[str] = field(default_factory=set)
-    connectives: set[str] = field(default_factory=set)
-    persons: list[str] = field(default_factory=list)
-    negated_places: list[int] = field(default_factory=list)
-    number: list[str] = field(default_factory=list)
+    morphemes: list[Morpheme]
     tense: str = "present"
-    is_request: bool = False
-    phrase: int = 0
-    clause: int = 0
-    joined: bool = False
 
     def take(self, place: int) -> None:
         morpheme = self.morphemes[place]
@@ -90,13 +39,12 @@ class _Reader:
             self._add(morpheme.form, morpheme.sort)
         elif morpheme.tag.startswith("J"):
             self._take_particle(morpheme)
-        elif morpheme.tag.startswith("E") or morpheme.tag == _STOP:
+        elif morpheme.tag.startswith("E") or morpheme.tag == STOP:
             self._take_ending(place)
         elif not self._take_grammar(place):
             self._take_word(place)
 
     def finish(self) -> Reading:
-        keys = [term.key for term in self.terms] + [""]
         if any(m.form in ("중", "가운데") for m in self.morphemes) and self.connectives:
             # In a choice between named things, 어디, 누구 and 뭐 all mean "which".
             is_dated = any(term.sort is Sort.TIME for term in self.terms)
@@ -108,22 +56,10 @@ class _Reader:
             self.asks.discard("what")
         elif not self.asks and self.is_request and not is_yes_or_no:
             self.asks.add("what")
-        return Reading(
-            "ko",
-            tuple(self.terms),
-            asks=frozenset(self.asks),
-            negated=tuple(keys[place] for place in self.negated_places),
-            tense=self.tense,
-            modals=frozenset(self.modals),
-            connectives=frozenset(self.connectives),
-            persons=tuple(dict.fromkeys(self.persons)),
-        )
+        return self._reading("ko", self.tense)
 
-    def _at(self, place: int) -> _Morpheme:
-        return self.morphemes[place] if 0 <= place < len(self.morphemes) else _EDGE
-
-    def _add(self, key: str, sort: Sort) -> None:
-        self.terms.append(Term(key, sort, "", self.phrase, self.clause, self.joined))
+    def _at(self, place: int) -> Morpheme:
+        return self.morphemes[place] if 0 <= place < len(self.morphemes) else EDGE
 
     def _close_phrase(self, role: str = "") -> None:
         place = len(self.terms) - 1
@@ -148,8 +84,19 @@ class _Reader:
                 and after.form in ("겠", "을래")
             )
             or (
-                this.form == "아니" and before.form.endswith("지") and self._at(place + 2) is _EDGE
+                this.form == "아니" and before.form.endswith("지") and self._at(place + 2) is EDGE
             )  # 언제인지 아니
+            or (
+                this.form == "감사"
+                and after.form in ("하", "드리")
+                and self._at(place + 2).form in ("겠", "ᆸ니다")
+            )
+            or (
+                this.form == "않"
+                and before.form == "지"
+                and self._at(place - 2).form == "있"
+                and after.form == "어"
+            )
             or (this.form == "말" and after.form == "야")
             or (this.form == "주" and this.tag == "VX")
         )
@@ -163,15 +110,7 @@ class _Reader:
         is_counting = this.tag == "MM" and this.form != "이" and after.tag in _NOUNS
         return numbers.split_korean(this.form) if this.tag == "NR" or is_counting else []
 
-    def _take_number(self, word: str) -> None:
-        if self.number and numbers.continues(self.number[-1], word):
-            self.terms.pop()
-            self.number.append(word)
-        else:
-            self.number = [word]
-        self._add(numbers.number_key(self.number), Sort.NUMBER)
-
-    def _take_particle(self, particle: _Morpheme) -> None:
+    def _take_particle(self, particle: Morpheme) -> None:
         if particle.form in ("만", "밖에", "마다"):
             self._add(particle.form, Sort.CONTENT)
         elif particle.form in words.CONNECTIVES:
@@ -201,7 +140,7 @@ class _Reader:
         elif ending.form in ("어도", "아도") and after.form in ("되", "괜찮"):
             self.modals.add("can")
         self._close_phrase("if" if ending.form in ("면", "으면") and after.form != "되" else "")
-        if ending.tag in ("EC", "EF", _STOP):
+        if ending.tag in ("EC", "EF", STOP):
             self.clause += 1
 
     def _take_grammar(self, place: int) -> bool:

@@ -23,7 +23,8 @@ _PIECE = re.compile(
         [A-Za-z0-9_]+(?:(?:[./@\\]|:+/*|(?<=\d)-|-(?=\d))[A-Za-z0-9_]+)*+(?:'[A-Za-z]{1,2}\b)?(?:\+\+|\#)?)
     | (?P<hangul>[가-힣]+)
     | (?P<word>[^\W\d_A-Za-z가-힣]+)
-    | (?P<symbol>(?<=[\d)])!+|(?<=\b[a-z])!|[<>!=]=|(?<!\S)\.+(?!\S)|(?<![^\W\d])-|[^\w\s.,;:?!'"~。…、·—–-]|\w)
+    | (?P<symbol>(?<=[\d)])!+|(?<=\b[a-z])!|[<>!=]=|(?<!\S)\.+(?!\S)|(?<![^\W\d])-
+        |[^\w\s.,;:?!'"~。…、·—–-]|\w)
     | (?P<stop>[.,;:?!。…、—–])""",
     re.VERBOSE,
 )
@@ -40,6 +41,7 @@ _SYMBOL_WORDS = {
     "£": "pound",
     "°": "degree",
 }
+_MARKS_AND_PICTURES = ("Mn", "Mc", "So")
 _QUOTES_A_SENTENCE = re.compile(
     r"\b(?:translate|say|spell|rewrite|rephrase|paraphrase|pronounce|plural|singular|tense|the word)\b|:\s",
     re.IGNORECASE,
@@ -107,7 +109,8 @@ def _scan_prose(text: str, start: int, end: int) -> Iterator[Piece]:
             if found in _SYMBOL_WORDS:
                 found = _SYMBOL_WORDS[found]
             else:
-                sort = Sort.CONTENT if found in "()/" else Sort.IDENTIFIER
+                is_prose = found in "()/" or unicodedata.category(found[0]) in _MARKS_AND_PICTURES
+                sort = Sort.CONTENT if is_prose else Sort.IDENTIFIER
         yield Piece(found, match.start(), match.end(), sort, is_stop=match.lastgroup == "stop")
 
 

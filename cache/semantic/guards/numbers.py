@@ -32,11 +32,12 @@ KOREAN = (
 KOREAN_DAY_COUNTS = _counting("하루 이틀 사흘 나흘 닷새 엿새 이레 여드레 아흐레 열흘", 1) | {"보름": 15}
 
 _VALUES = ENGLISH | KOREAN
-_MULTIPLIERS = frozenset("hundred thousand million billion trillion 십 백 천 만 억 조".split())
+_MULTIPLIERS = frozenset(word for word, value in _VALUES.items() if value >= 100) | {"십"}
 _KOREAN_WORD = re.compile("|".join(sorted(KOREAN, key=len, reverse=True)))
 # A leading zero marks a code, and trailing ones a version: 007 is not 7, nor 3.10 3.1.
 _QUANTITY = re.compile(r"-?(?:0|[1-9][0-9]{0,29})(?:\.[0-9]{0,29}[1-9])?")
-_EXACT = Context(prec=200)
+_MAX_NUMBER_WORDS = 24
+_EXACT = Context(prec=400)
 
 
 def split_korean(word: str) -> list[str]:
@@ -45,8 +46,11 @@ def split_korean(word: str) -> list[str]:
     return parts if "".join(parts) == word else []
 
 
-def continues(before: str, word: str) -> bool:
-    """Whether `word` belongs to the number that `before` is part of ("twenty one", but not "one two")."""
+def continues(words: Sequence[str], word: str) -> bool:
+    """Whether `word` belongs to the number that `words` begin ("twenty one", but not "one two")."""
+    before = words[-1]
+    if len(words) >= _MAX_NUMBER_WORDS:
+        return False
     if word in _MULTIPLIERS or before in _MULTIPLIERS:
         return True
     return _VALUES.get(before, 0) in range(10, 100, 10) and _VALUES.get(word, 0) in range(1, 10)

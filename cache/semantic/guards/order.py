@@ -20,7 +20,18 @@ _CONTRARY = frozenset(
 )
 _ALIKE = frozenset(
     frozenset(pair.split())
-    for pair in ("of for", "of in", "of on", "of about", "about on", "with by", "at in", "at on")
+    for pair in (
+        "of for",
+        "of in",
+        "of on",
+        "of about",
+        "about on",
+        "with by",
+        "at in",
+        "at on",
+        "for purpose",
+        "for on",
+    )
 )
 # Beyond this many shared terms, any change of order is doubted without looking at each pair.
 _MAX_PAIRED_TERMS = 48
@@ -34,7 +45,7 @@ def order_doubts(a: Reading, b: Reading, *, is_close: bool) -> Iterator[Doubt]:
     shared = [(terms_a[name], terms_b[name]) for name in names]
     places = [places_b[name] for name in names]
     if any(_role_changed(a.language, x.role, y.role) for x, y in shared):
-        is_reversed = any({x.role, y.role} == {"from", "to"} for x, y in shared)
+        is_reversed = any({x.role, y.role} in ({"from", "to"}, {"from", "purpose"}) for x, y in shared)
         yield Doubt("order", hard=is_close and is_reversed)
     if places == sorted(places) and all(x.role == y.role for x, y in shared):
         return
@@ -42,7 +53,7 @@ def order_doubts(a: Reading, b: Reading, *, is_close: bool) -> Iterator[Doubt]:
         yield Doubt("order", hard=False)
         return
     if _counted_things(a) != _counted_things(b) and is_close:
-        yield Doubt("order", hard=False)
+        yield Doubt("order", hard=a.language == "en")
     moved = [index for index, place in enumerate(sorted(places)) if places[index] != place]
     clause_pairs = {(x.clause, y.clause) for x, y in shared}
     keeps_clauses = (
@@ -61,7 +72,9 @@ def order_doubts(a: Reading, b: Reading, *, is_close: bool) -> Iterator[Doubt]:
             a.language, first, second, is_lone_swap=is_lone_swap, keeps_clauses=keeps_clauses
         ):
             is_apart = j > i + 1 or all(x.phrase != y.phrase for x, y in zip(first, second, strict=True))
-            is_in_one_clause = all(x.clause == y.clause for x, y in zip(first, second, strict=True))
+            is_in_one_clause = _are_numbers(first, second) or all(
+                x.clause == y.clause for x, y in zip(first, second, strict=True)
+            )
             is_swap = (is_lone_swap and is_apart) or _are_numbers(first, second)
             yield Doubt(
                 "order", hard=is_clear and is_swap and is_in_one_clause and not _are_listed(first, second)
@@ -117,6 +130,11 @@ def _are_listed(first: _Shared, second: _Shared) -> bool:
     return y_a.joined and x_b.joined and y_a.phrase - x_a.phrase == 1 == x_b.phrase - y_b.phrase
 
 
+def _is_made_passive(verb: _Shared, noun: _Shared) -> bool:
+    """Whether "renew my card" became "my card be renewed"."""
+    return verb[1].form == "passive" != verb[0].form and not any(term.role for term in verb + noun)
+
+
 def _may_move(
     language: str, first: _Shared, second: _Shared, *, is_lone_swap: bool, keeps_clauses: bool
 ) -> bool:
@@ -136,6 +154,8 @@ def _may_move(
         is_parallel = x_a.role == y_b.role and y_a.role == x_b.role
         are_names = all(term.sort is Sort.NAME for term in first + second)
         return not (is_parallel and (is_lone_swap or are_names or bool(x_a.role and y_a.role)))
+    if _is_made_passive(first, second) or _is_made_passive((y_b, y_a), (x_b, x_a)):
+        return True
     if x_b.phrase == y_b.phrase and y_a.role in _COMPOUNDING and y_a.phrase == x_a.phrase + 1:
         return x_a.role != y_a.role
     if x_a.phrase == y_a.phrase and x_b.role in _COMPOUNDING and x_b.phrase == y_b.phrase + 1:

@@ -78,7 +78,8 @@ def _is_hard(sort: Sort, a: Reading, b: Reading, only_a: list[Term], only_b: lis
         _abbreviates(x, y) or _abbreviates(y, x) for x in keys_a[:4] for y in keys_b[:4]
     ):
         return False
-    if keys_a and keys_b and (sort in _COUNTED or len(only_a) == len(only_b) == 1):
+    is_replaced = len(only_a) == len(only_b) == 1
+    if (keys_a and keys_b and (sort in _COUNTED or is_replaced)) or (is_replaced and sort is Sort.IDENTIFIER):
         return True
     # A word that the other text holds too was only split or tagged otherwise there.
     if sort is not Sort.NUMBER:

@@ -1,0 +1,85 @@
+import subprocess
+import sys
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cache.semantic.folding import fold
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("What is AI?", "what is ai"),
+        ("WHAT IS AI ?", "  what  is\tai.\n"),
+        ("What is AI?!", "What is\nAI"),
+        ("Hi, what’s up?", "hi ,what's up"),
+        ("Ｗｈａｔ is ＡＩ？", "What is AI?"),
+        ("환불 방법 알려주세요", "환불 방법  알려주세요."),
+        ("환불 방법", unicodedata.normalize("NFD", "환불 방법")),
+        ("Python의 장점은?", "python의 장점은"),
+        ("What is 2 + 3?", "what is 2 + 3"),
+        ("What does 'AbCd' mean?", "what does 'AbCd' mean"),
+        ("What does getUser do?", "WHAT does getUser do"),
+        ("Reverse the string 'AbCd'", "reverse the string 'AbCd'."),
+        ("How do I reverse a list?", "how do i reverse a list"),
+        ("How Do I Reverse A List?", "How do I reverse A List"),
+        ("Reset my iPhone", "reset my iphone"),
+        ("What's Bob's job? It's odd", "what's bob's job? it's odd"),
+    ],
+)
+def test_spellings_of_one_question_fold_alike(a, b):
+    assert fold(a) == fold(b)
+
+
+@pytest.mark.parametrize(
+    ("a", "b"),
+    [
+        ("Sort 'AbCd'", "Sort 'abcd'"),
+        ('Count "a  b"', 'Count "a b"'),
+        ('Say "stop!"', 'Say "stop"'),
+        ('Unclosed "AbC', 'Unclosed "abc'),
+        ("'Abc'를 출력해줘", "'abc'를 출력해줘"),
+        ("What is getUser", "What is getuser"),
+        ("What is MAX_SIZE", "What is max_size"),
+        ("Open /tmp/A.txt", "Open /tmp/a.txt"),
+        ("Explain ls -R", "Explain ls -r"),
+        ("What is 5!", "What is 5"),
+        ("What is n!?", "What is n?"),
+        ("Continue 1, 2, 3...", "Continue 1, 2, 3"),
+        ("5 mW in watts", "5 MW in watts"),
+        ("1 MB in bits", "1 Mb in bits"),
+        ("What is x²", "What is x2"),
+        ("Add 1,000", "Add 1, 000"),
+        ("Explain git add .", "Explain git add"),
+        ("Tell me about US", "Tell me about us"),
+        ("ASCII code of A", "ASCII code of a"),
+        ("Proofread: it works.", "Proofread: it works"),
+        ("if x:\n    a\n    b", "if x:\n    a\nb"),
+        ("print(A)", "print(a)"),
+        ("```\nA\n```", "```\na\n```"),
+        ("아버지가 방에", "아버지 가방에"),
+        ("Maße", "Masse"),
+        ("?", "!"),
+    ],
+)
+def test_what_may_carry_meaning_is_kept(a, b):
+    assert fold(a) != fold(b)
+
+
+@given(st.text(alphabet="aB1가 \n'\"`“”.?!,:-_("))
+def test_no_letter_or_digit_is_lost(text):
+    assert [c for c in fold(text).lower() if c.isalnum()] == [c for c in text.lower() if c.isalnum()]
+
+
+@pytest.mark.parametrize("unit", ["“", " 'a", "a'", " ", " \n", "\n", "?", "a", "\u0301\u0316", "`", "1"])
+def test_a_megabyte_of_one_thing_is_folded(unit):
+    # A quadratic pattern would run for hours here, and so into the test's time limit.
+    assert fold("x" + unit * (1_000_000 // len(unit)) + "y").endswith("y")
+
+
+def test_folding_loads_no_analyser():
+    code = "import sys, cache.semantic.folding; print({'kiwipiepy', 'simplemma', 'torch'} & set(sys.modules))"
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"
