@@ -1,0 +1,89 @@
+"""The export format, and the rows that importing one writes."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
+
+from engine.prompts.catalogue import MAX_EARLIER_DEFAULTS, Catalogue, Head, head_row, version_row
+from engine.prompts.prompt import Prompt, PromptConflict, PromptError, checked_name, explain
+
+Version = Annotated[int, Field(ge=1)]
+
+
+class History(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    default: Version | None
+    earlier_defaults: list[Version] = Field([], max_length=MAX_EARLIER_DEFAULTS)
+    versions: list[Prompt]
+    deleted: dict[Version, str] = Field(
+        {}, description="Digests of deleted versions, whose numbers are spent."
+    )
+
+    @model_validator(mode="after")
+    def _is_consistent(self) -> Self:
+        numbers = {prompt.version for prompt in self.versions}
+        if len(numbers) < len(self.versions) or numbers & self.deleted.keys():
+            raise ValueError("a version appears twice")
+        if self.default not in (numbers or {None}) or not numbers.issuperset(self.earlier_defaults):
+            raise ValueError("a default is not among the versions")
+        return self
+
+
+class Archive(BaseModel):
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    format: Literal[1]
+    prompts: dict[str, History]
+
+
+def export(catalogue: Catalogue) -> dict[str, Any]:
+    histories = {
+        name: History(
+            default=head.default,
+            earlier_defaults=head.earlier_defaults,
+            versions=catalogue.versions(name),
+            deleted={
+                n: digest for n, digest in head.digests.items() if n not in catalogue.prompts.get(name, {})
+            },
+        )
+        for name, head in sorted(catalogue.heads.items())
+    }
+    return Archive(format=1, prompts=histories).model_dump(mode="json")
+
+
+def parse(exported: Any) -> Archive:
+    try:
+        archive = Archive.model_validate(exported)
+    except ValidationError as error:
+        raise PromptError(f"not a prompt export: {explain(error)}") from error
+    for name, history in archive.prompts.items():
+        if checked_name(name) != name or any(prompt.name != name for prompt in history.versions):
+            raise PromptError(f"not a prompt export: {name!r} and its versions must have one name, in NFC")
+    return archive
+
+
+def rows_to_restore(archive: Archive, catalogue: Catalogue) -> dict[str, bytes | None]:
+    rows: dict[str, bytes | None] = {}
+    conflicts = []
+    for name, history in archive.prompts.items():
+        head, present = catalogue.head(name), catalogue.prompts.get(name, {})
+        digests = history.deleted | {prompt.version: prompt.digest() for prompt in history.versions}
+        conflicts += [
+            f"{name} v{n}" for n, digest in digests.items() if head.digests.get(n, digest) != digest
+        ]
+        if head.default is None:
+            head = Head(
+                digests=head.digests, default=history.default, earlier_defaults=history.earlier_defaults
+            )
+        elif history.default is not None:
+            head = head.with_default(history.default)
+        rows |= head_row(name, head.model_copy(update={"digests": head.digests | digests}))
+        for prompt in history.versions:
+            if prompt.version not in present:
+                rows |= version_row(prompt)
+    if conflicts:
+        raise PromptConflict(
+            f"nothing imported: other content has, or had, the number of {', '.join(conflicts)}"
+        )
+    return rows

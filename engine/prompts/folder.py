@@ -1,0 +1,56 @@
+"""Prompts kept as files, one prompt a file."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from engine.prompts.prompt import PromptDraft, PromptError, checked_name, explain
+
+SUFFIXES = (".txt", ".md", ".yaml", ".yml", ".json")
+
+
+def read_folder(path: str | Path) -> dict[str, PromptDraft]:
+    """Hidden files, sub-folders and other suffixes are passed over."""
+    try:
+        entries = sorted(Path(path).expanduser().iterdir())
+    except OSError as error:
+        raise PromptError(f"{path}: {error.strerror}") from error
+    files: dict[str, Path] = {}
+    for file in entries:
+        if file.name.startswith(".") or file.suffix.lower() not in SUFFIXES or file.is_dir():
+            continue
+        try:
+            name = checked_name(file.stem)
+        except PromptError as error:
+            raise PromptError(f"{file}: {error}") from error
+        if name in files:
+            raise PromptError(f"{file}: {files[name].name} already defines the prompt {name!r}")
+        files[name] = file
+    return {name: read_file(files[name]) for name in sorted(files)}
+
+
+def read_file(path: str | Path) -> PromptDraft:
+    """YAML and JSON hold a draft's fields; any other file is the text itself."""
+    file = Path(path)
+    try:
+        return PromptDraft.model_validate(_fields(file.read_text(encoding="utf-8-sig"), file.suffix.lower()))
+    except OSError as error:
+        raise PromptError(f"{file}: {error.strerror}") from error
+    except UnicodeDecodeError as error:
+        raise PromptError(f"{file}: byte {error.start} is not UTF-8; save the file as UTF-8") from error
+    except ValidationError as error:
+        raise PromptError(f"{file}: {explain(error)}") from error
+    except (yaml.YAMLError, ValueError) as error:
+        raise PromptError(f"{file}: {' '.join(str(error).split())}") from error
+
+
+def _fields(content: str, suffix: str) -> Any:
+    if suffix == ".json":
+        return json.loads(content)
+    if suffix in (".yaml", ".yml"):
+        return yaml.safe_load(content)
+    # Editors differ on the final newline, which should not make a new version.
+    return {"text": content.rstrip("\n")}
