@@ -1,0 +1,89 @@
+"""From a question to the vector that is indexed, batched across requests."""
+
+import asyncio
+import hashlib
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from sentence_transformers import SentenceTransformer
+
+from cache.semantic.batching import Batcher, Worker
+from cache.semantic.learning import Question, index_vector
+from cache.semantic.settings import SemanticSettings
+
+VECTOR_FORMAT = 1
+_MAX_BYTES_PER_TOKEN = 32  # Text beyond this is too long without being tokenised.
+# A request waits for the batch before it, so on a CPU batches stay short.
+_BATCH_SIZES = {"cpu": 8, "cuda": 64}
+
+
+def choose_device(wanted: str) -> str:
+    has_gpu = wanted != "cpu" and torch.cuda.is_available()
+    if wanted == "cuda" and not has_gpu:
+        raise ValueError("semantic.device is cuda, but torch finds no GPU")
+    return "cuda" if has_gpu else "cpu"
+
+
+class Encoder:
+    """The model. Loading and calling it block, and it is not thread-safe."""
+
+    def __init__(self, settings: SemanticSettings) -> None:
+        self.device = choose_device(settings.device)
+        self._prefix = settings.query_prefix
+        self._threads = settings.cpu_threads
+        self._model = SentenceTransformer(settings.embedder, device=self.device).eval()
+        if self.device == "cuda":
+            self._model.half()
+        self.window_tokens: int = self._model.max_seq_length
+        dense = self._dense(["warm up"])[0]
+        # Any change to the way wording is sketched shows in this vector.
+        probe = index_vector("Which version? 어느 버전?", np.ones_like(dense))
+        self.dimensions = len(probe)
+        revision = getattr(getattr(self._model[0], "config", None), "_commit_hash", None)
+        identity = (VECTOR_FORMAT, settings.embedder, revision, self._prefix, np.sign(probe).tolist())
+        self.version = hashlib.blake2b(repr(identity).encode(), digest_size=6).hexdigest()
+
+    def encode(self, texts: Sequence[str]) -> list[Question | None]:
+        """None for a text that exceeds the window: cut short, it would match whatever begins alike."""
+        tokens = self._model.tokenizer([self._prefix + text for text in texts], verbose=False)["input_ids"]
+        fitting = list(
+            {text for text, ids in zip(texts, tokens, strict=True) if len(ids) <= self.window_tokens}
+        )
+        vectors = dict(zip(fitting, self._dense(fitting), strict=True)) if fitting else {}
+        return [
+            Question(text, index_vector(text, vectors[text])) if text in vectors else None for text in texts
+        ]
+
+    def _dense(self, texts: Sequence[str]) -> np.ndarray:
+        torch.set_num_threads(self._threads)
+        vectors = self._model.encode(list(texts), prompt=self._prefix, batch_size=64, show_progress_bar=False)
+        return np.asarray(vectors, np.float32)
+
+
+class Embedder:
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder
+        self._worker = Worker("embedder")
+        self._batch_size = _BATCH_SIZES[encoder.device]
+        self._batcher = Batcher[str, Question | None](self._encode, self._batch_size)
+
+    async def embed(self, text: str) -> Question | None:
+        if len(text.encode()) > _MAX_BYTES_PER_TOKEN * self.encoder.window_tokens:
+            return None
+        return await self._batcher.submit(text)
+
+    async def embed_many(self, texts: Sequence[str]) -> list[Question | None]:
+        """Half a batch at a time, so that requests get their turn."""
+        questions: list[Question | None] = []
+        step = self._batch_size // 2
+        for start in range(0, len(texts), step):
+            questions += await asyncio.gather(*map(self.embed, texts[start : start + step]))
+        return questions
+
+    async def close(self) -> None:
+        await self._batcher.close()
+        await self._worker.close()
+
+    async def _encode(self, texts: list[str]) -> list[Question | None]:
+        return await self._worker.run(self.encoder.encode, texts)

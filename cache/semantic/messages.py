@@ -1,0 +1,34 @@
+"""What the gateway and the semantic tier say to each other. The gateway imports this, so it must stay light."""
+
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from cache.store import Labels
+
+# Sends (tenant, model, chat request) to a served model at low priority, and returns the JSON of its answer.
+Ask = Callable[[str, str, dict[str, Any]], Awaitable[dict[str, Any]]]
+
+
+class EngineBusy(Exception):
+    """Raised by an `Ask` while the engines are loaded or down."""
+
+
+@dataclass(frozen=True, slots=True)
+class Query:
+    partition: str
+    text: str
+    requester: Labels
+    mode: Literal["learned", "threshold", "shadow"]
+    max_age_s: float | None = None
+    dry_run: bool = False  # Only explain: no audit, no sample, no notes.
+    may_store: bool = True  # False under `no-store`: the text is not sampled, and the hit is not audited.
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    entry_id: str | None  # Set only when that entry should be served.
+    reason: str  # One of a small fixed set; see docs/semantic.md.
+    similarity: float | None = None
+    fields: Mapping[str, bytes] = field(default_factory=dict)  # To be stored with a fresh answer.
+    indexable: bool = True

@@ -1,0 +1,71 @@
+"""Settings of the semantic tier. The gateway imports this, so it must stay light."""
+
+from typing import Literal, Self
+
+from pydantic import Field, field_validator, model_validator
+
+from cache.settings import Settings
+
+
+class SemanticSettings(Settings):
+    embedder: str = Field(
+        "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        min_length=1,
+        description="A sentence-transformers model: its Hugging Face name, or a folder.",
+    )
+    query_prefix: str = Field("", description='Put before every question, such as "query: " for E5 models.')
+    mode: Literal["learned", "threshold", "shadow", "off"] = Field(
+        "threshold",
+        description="`learned` serves what `max_error` allows; `threshold` serves by cosine and guards alone; "
+        "`shadow` learns and measures but serves nothing.",
+    )
+    threshold: float = Field(
+        0.92,
+        gt=0,
+        le=1,
+        description="The cosine that a hit needs, in `learned` mode until there is evidence.",
+    )
+    max_error: float = Field(0.02, gt=0, lt=1, description="The share of semantic hits that may be wrong.")
+
+    judge: Literal["model", "equality"] = Field(
+        "model", description="Who says whether two answers agree: a served model, or equality of their text."
+    )
+    judge_model: str | None = Field(
+        None, description="The served model that judges. Default: the one that gave the answer."
+    )
+    judge_calls_per_minute: int = Field(
+        600, ge=1, description="The most calls to the judge model in a minute, over all replicas."
+    )
+    min_audit_rate: float = Field(0.01, gt=0, le=1, description="The chance that the safest hit is audited.")
+    max_audit_rate: float = Field(0.3, gt=0, le=1, description="No hit is audited with a higher chance.")
+    audit_timeout_s: float = Field(
+        3600, gt=0, description="Learned hits stop when none has been checked for this long."
+    )
+    sample_rate: float = Field(
+        0.02, ge=0, le=1, description="The share of hits kept for an operator to review. 0 keeps none."
+    )
+    sample_ttl_s: float = Field(86400, gt=0, description="How long a sampled hit is kept at most.")
+
+    device: Literal["auto", "cpu", "cuda"] = Field(
+        "auto", description="Where the embedder and FAISS run. `auto` takes the GPU when there is one."
+    )
+    cpu_threads: int = Field(1, ge=1, description="Threads of the embedder on a CPU.")
+    max_entries: int = Field(
+        2_000_000, ge=1, description="The most entries that a replica indexes. Further ones hit only exactly."
+    )
+    max_pending: int = Field(
+        128, ge=1, description="The most lookups in progress on a replica. Further ones miss at once."
+    )
+    replicas: int = Field(1, ge=1, description="Replicas of the tier. Each holds the whole index.")
+    num_gpus: float | None = Field(None, ge=0, description="The share of a GPU that each replica reserves.")
+
+    @field_validator("mode", mode="before")
+    @classmethod
+    def _accept_yaml_off(cls, mode: object) -> object:
+        return "off" if mode is False else mode
+
+    @model_validator(mode="after")
+    def _audit_rates_are_ordered(self) -> Self:
+        if self.min_audit_rate > self.max_audit_rate:
+            raise ValueError("min_audit_rate is above max_audit_rate")
+        return self

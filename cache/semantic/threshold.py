@@ -1,0 +1,53 @@
+"""The guarded threshold: serve the nearest entry that is close enough and that no guard doubts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cache.semantic.guards import Doubt
+from cache.semantic.learning import DoubtsAbout, Neighbour, Question
+from cache.semantic.learning.wording import dense_part
+
+_MAX_TRIES = 4  # Bounds the guards' work.
+
+
+@dataclass(frozen=True, slots=True)
+class Match:
+    reason: str
+    hit: Neighbour | None = None
+    similarity: float | None = None
+
+
+def cosine(a: Question | Neighbour, b: Question | Neighbour) -> float:
+    """Rounded to the precision of stored vectors, so that a text and itself reach a threshold of 1."""
+    return min(1.0, round(float(dense_part(a.vector) @ dense_part(b.vector)), 4))
+
+
+def guard_reason(doubts: Sequence[Doubt]) -> str:
+    return f"guard_{max(doubts, key=lambda doubt: doubt.hard).kind}"
+
+
+def match_by_threshold(
+    question: Question, neighbours: Sequence[Neighbour], doubts_about: DoubtsAbout, threshold: float
+) -> Match:
+    """A miss is explained by the nearest entry."""
+    if not neighbours:
+        return Match("empty")
+    cosines = dense_part(np.stack([item.vector for item in neighbours])) @ dense_part(question.vector)
+    digest = question.digest
+    refused_groups = {item.group for item in neighbours if digest in item.refused_for}
+    misses = []
+    for position in np.argsort(-cosines)[:_MAX_TRIES].tolist():
+        neighbour = neighbours[position]
+        similarity = cosine(question, neighbour)
+        if similarity < threshold:
+            misses.append(Match("far", None, similarity))
+            break
+        if neighbour.group in refused_groups:
+            misses.append(Match("refused", None, similarity))
+        elif doubts := doubts_about(neighbour.text):
+            misses.append(Match(guard_reason(doubts), None, similarity))
+        else:
+            return Match("threshold", neighbour, similarity)
+    return misses[0]
