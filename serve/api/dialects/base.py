@@ -1,0 +1,194 @@
+"""What the pipeline needs from an API. Pure: no I/O, and no argument is ever changed."""
+
+import random
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import orjson
+
+from serve.api.dialects import sse
+from serve.api.dialects.fields import Json, encode
+from serve.api.dialects.stored import Slots, fill_json, fill_stream
+from serve.api.errors import ApiError
+
+Finish = Literal["stop", "length", "filtered", "broken"]
+Relay = Callable[[bytes], bytes]
+
+# What reading an upstream's JSON raises when it has another shape than the API promises.
+_MALFORMED = (LookupError, TypeError, AttributeError, ValueError)
+
+
+@dataclass(frozen=True, slots=True)
+class View:
+    """What policy and the caches want to know about a request."""
+
+    stream: bool
+    question: str | None  # the last turn, if it is the user's and holds only text
+    system: str | None  # the leading system text, if it is a string or one text block
+    num_earlier_turns: int  # messages before the last, system messages aside
+    has_media: bool
+    remote_urls: tuple[str, ...]  # what the engine would fetch
+    has_tool_results: bool
+    wants_json: bool
+    max_tokens: int | None  # the caller's own limit
+    temperature: float | None
+    user: str | None
+    takes_plain_text: bool  # one ready-made text would be a valid answer
+
+
+@dataclass(frozen=True, slots=True)
+class Summary:
+    """What the quality checks and the metrics want to know about an answer."""
+
+    texts: tuple[str, ...]  # one per choice
+    finish: Finish  # the worst over the choices
+    tool_arguments: tuple[str, ...]  # one JSON text per tool call
+    num_prompt_tokens: int  # cached ones included
+    num_cached_tokens: int | None
+    num_completion_tokens: int
+
+
+class Dialect(ABC):
+    """Methods that take a body expect one that `view` has accepted."""
+
+    name: str
+    path: str
+    _id_prefix: str
+
+    # Requests
+
+    @abstractmethod
+    def view(self, body: Json) -> View:
+        """Check the shapes that we rely on, raising a 400 that names the field. The rest is the engine's."""
+
+    @abstractmethod
+    def with_prompt(self, body: Json, system: str, turns: Sequence[Json], tools: Sequence[Json]) -> Json:
+        """Place a registered prompt first. `turns` and `tools` are in the form of chat completions."""
+
+    @abstractmethod
+    def with_system(self, body: Json, system: str) -> Json:
+        """Replace the text that `View.system` reported."""
+
+    def with_sorted_tools(self, body: Json) -> Json:
+        tools = body.get("tools")
+        return {**body, "tools": sorted(tools, key=_tool_name)} if tools else body
+
+    def for_key(self, body: Json) -> Json:
+        """The body without markers that the engine ignores."""
+        return body
+
+    @abstractmethod
+    def context(self, body: Json, num_turns: int | None) -> Json:
+        """The body with its question blanked and, given `num_turns`, only that many earlier turns.
+
+        A request whose answer quotes the prompt (`echo`, say) is left whole, so that it matches no other.
+        """
+
+    @abstractmethod
+    def prefix_text(self, body: Json) -> str:
+        """The prompt, roughly. A longer conversation's text starts with the shorter one's."""
+
+    def for_engine(self, body: Json) -> Json:
+        """The body with what we must add to be able to store the answer."""
+        return body
+
+    # Answers
+
+    def assemble(self, events: Sequence[bytes]) -> Json | None:
+        """The non-streamed answer equal to a stream; None if that is broken, unfinished or holds an error."""
+        try:
+            return self._assemble([data for event in events if (data := sse.data_of(event))])
+        except _MALFORMED:
+            return None
+
+    def summarise(self, answer: Json) -> Summary:
+        try:
+            summary = self._summarise(answer)
+            if not answer.get("error") and all(
+                isinstance(text, str) for text in summary.texts + summary.tool_arguments
+            ):
+                return summary
+        except _MALFORMED:
+            pass
+        return Summary((), "broken", (), 0, None, 0)
+
+    @abstractmethod
+    def pack(self, answer: Json) -> bytes:
+        """The stored form of a well-formed answer. It holds nothing that identifies the first caller."""
+
+    @abstractmethod
+    def from_text(self, text: str, model: str) -> bytes:
+        """The stored form of a ready-made answer."""
+
+    def replay_json(self, stored: bytes, body: Json) -> bytes:
+        return fill_json(stored, self._slots(body))
+
+    def replay_stream(self, stored: bytes, body: Json) -> bytes:
+        return fill_stream(stored, self._slots(body))
+
+    @abstractmethod
+    def relay(self, body: Json, *, follower: bool) -> Relay:
+        """One caller's filter over live events, which returns b"" to drop one.
+
+        A follower shares another caller's generation, and gets an id and echoed fields of their own.
+        """
+
+    def error_json(self, error: ApiError) -> bytes:
+        return orjson.dumps({"error": openai_error(error)})
+
+    def error_event(self, error: ApiError) -> bytes:
+        return sse.event(self.error_json(error))
+
+    @abstractmethod
+    def _assemble(self, payloads: list[bytes]) -> Json | None: ...
+
+    @abstractmethod
+    def _summarise(self, answer: Json) -> Summary: ...
+
+    def _new_id(self, body: Json) -> str:
+        """As in vLLM, a caller may choose the id with `request_id`."""
+        return f"{self._id_prefix}{body.get('request_id') or nonce()}"
+
+    def _slots(self, body: Json) -> Slots:
+        return {
+            b"id": encode(self._new_id(body)),
+            b"created": b"%d" % time.time(),
+            b"nonce": nonce().encode(),
+        }
+
+
+def nonce() -> str:
+    # Ids name nothing that can be fetched, so they need to be distinct but not secret.
+    return random.randbytes(12).hex()
+
+
+def unchanged(event: bytes) -> bytes:
+    return event
+
+
+def token_count(value: Any) -> int | None:
+    return value if type(value) is int else None
+
+
+def error_type(error: ApiError) -> str:
+    """The names that OpenAI and Anthropic share."""
+    named = {
+        401: "authentication_error",
+        403: "permission_error",
+        404: "not_found_error",
+        429: "rate_limit_error",
+    }
+    return named.get(error.status, "invalid_request_error" if error.status < 500 else "api_error")
+
+
+def openai_error(error: ApiError) -> Json:
+    return {"message": error.message, "type": error_type(error), "param": error.param, "code": error.code}
+
+
+def _tool_name(tool: Json) -> str:
+    function = tool.get("function")
+    name = (function if isinstance(function, dict) else tool).get("name")
+    return name if isinstance(name, str) else ""

@@ -1,0 +1,100 @@
+"""Rewriting the requests of the APIs that carry a conversation."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from typing import Any
+
+from serve.api.dialects.base import Dialect
+from serve.api.dialects.fields import Json, echoes_prompt, encode
+from serve.api.dialects.turns import is_system, last_turns, part_text, question_of, sole_text
+
+_SPELLED_OUT = frozenset({"role", "content"})
+
+
+class ConversationDialect(Dialect):
+    _messages_field = "messages"
+    _system_field: str | None = None  # where the API keeps system text outside the messages
+    _text_type = "text"
+
+    def with_prompt(self, body: Json, system: str, turns: Sequence[Json], tools: Sequence[Json]) -> Json:
+        body = self._with_system_first(body, system) if system else dict(body)
+        if turns:
+            messages = self._messages(body)
+            start = next((i for i, message in enumerate(messages) if not is_system(message)), len(messages))
+            body[self._messages_field] = [*messages[:start], *turns, *messages[start:]]
+        if tools:
+            body["tools"] = [*map(self._tool_from_chat, tools), *(body.get("tools") or ())]
+        return body
+
+    def with_system(self, body: Json, system: str) -> Json:
+        if not self._leads_with_system_message(body):
+            return self._with_system_apart(body, system)
+        first, *rest = self._messages(body)
+        return {**body, self._messages_field: [{**first, "content": system}, *rest]}
+
+    def context(self, body: Json, num_turns: int | None) -> Json:
+        messages = self._messages(body)
+        if question_of(messages) is None or echoes_prompt(body):
+            return body
+        earlier = messages[:-1] if num_turns is None else last_turns(messages[:-1], num_turns)
+        return {**body, self._messages_field: [*earlier, {**messages[-1], "content": ""}]}
+
+    def prefix_text(self, body: Json) -> str:
+        body = self.for_key(body)
+        pieces = [encode(tools).decode()] if (tools := body.get("tools")) else []
+        if system := self._system_apart(body):
+            pieces += ("<system>", self._content_text(system), "\n")
+        for message in self._messages(body):
+            role = message.get("role")
+            pieces += (
+                f"<{role}>" if isinstance(role, str) else "<>",
+                self._content_text(message.get("content")),
+            )
+            if not _SPELLED_OUT.issuperset(message):
+                rest = {k: v for k, v in message.items() if k not in _SPELLED_OUT and v and v != "message"}
+                pieces.append(encode(rest).decode() if rest else "")
+            pieces.append("\n")
+        return "".join(pieces)
+
+    @abstractmethod
+    def _tool_from_chat(self, tool: Json) -> Json: ...
+
+    def _messages(self, body: Json) -> list[Json]:
+        messages: list[Json] = body[self._messages_field]
+        return messages
+
+    def _system_apart(self, body: Json) -> Any:
+        return body.get(self._system_field) if self._system_field else None
+
+    def _leads_with_system_message(self, body: Json) -> bool:
+        messages = self._messages(body)
+        return not self._system_apart(body) and bool(messages) and is_system(messages[0])
+
+    def _system_content(self, body: Json) -> Any:
+        if self._leads_with_system_message(body):
+            return self._messages(body)[0].get("content")
+        return self._system_apart(body)
+
+    def _with_system_apart(self, body: Json, content: Any) -> Json:
+        if self._system_field:
+            return {**body, self._system_field: content}
+        return {**body, self._messages_field: [{"role": "system", "content": content}, *self._messages(body)]}
+
+    def _with_system_first(self, body: Json, system: str) -> Json:
+        """Many chat templates allow one system message, so the caller's own text joins ours."""
+        own = self._system_content(body)
+        content: str | list[Any] = system
+        if text := sole_text(own):
+            content = f"{system}\n\n{text}"
+        elif own and text is None:
+            content = [{"type": self._text_type, "text": f"{system}\n\n"}, *own]
+        if not self._leads_with_system_message(body):
+            return self._with_system_apart(body, content)
+        first, *rest = self._messages(body)
+        # As `system` even if it came as `developer`: every user of the prompt then starts with the same tokens.
+        return {**body, self._messages_field: [{**first, "role": "system", "content": content}, *rest]}
+
+    def _content_text(self, content: Any) -> str:
+        if not isinstance(content, list):
+            return content or ""
+        return "".join([encode(p).decode() if (text := part_text(p)) is None else text for p in content])
