@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cache.semantic.guards import Doubt
-from cache.semantic.learning import DoubtsAbout, Neighbour, Question
+from cache.semantic.learning import Neighbour, Question, Reader
 from cache.semantic.learning.wording import dense_part
 
 _MAX_TRIES = 4  # Bounds the guards' work.
@@ -29,7 +29,7 @@ def guard_reason(doubts: Sequence[Doubt]) -> str:
 
 
 def match_by_threshold(
-    question: Question, neighbours: Sequence[Neighbour], doubts_about: DoubtsAbout, threshold: float
+    question: Question, neighbours: Sequence[Neighbour], guards: Reader, threshold: float
 ) -> Match:
     """A miss is explained by the nearest entry."""
     if not neighbours:
@@ -46,7 +46,7 @@ def match_by_threshold(
             break
         if neighbour.group in refused_groups:
             misses.append(Match("refused", None, similarity))
-        elif doubts := doubts_about(neighbour.text):
+        elif doubts := guards.compare(guards.read(question.text), guards.read(neighbour.text)):
             misses.append(Match(guard_reason(doubts), None, similarity))
         else:
             return Match("threshold", neighbour, similarity)

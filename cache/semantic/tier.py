@@ -54,7 +54,7 @@ class SemanticTier:
             match_by_threshold,
             question,
             nearby.neighbours,
-            lambda other: guards.compare(guards.read(query.text), guards.read(other)),
+            guards,
             self._settings.threshold,
         )
         served = match.hit.id if match.hit and query.mode != "shadow" else None
