@@ -22,7 +22,7 @@ class History(BaseModel):
 
     @model_validator(mode="after")
     def _is_consistent(self) -> Self:
-        numbers = {prompt.version for prompt in self.versions}
+        numbers: set[int | None] = {prompt.version for prompt in self.versions}
         if len(numbers) < len(self.versions) or numbers & self.deleted.keys():
             raise ValueError("a version appears twice")
         if self.default not in (numbers or {None}) or not numbers.issuperset(self.earlier_defaults):

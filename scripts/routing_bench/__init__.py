@@ -1,0 +1,1 @@
+"""The simulation behind bench_routing.py."""
