@@ -51,7 +51,7 @@ class Completions(ChoicesDialect):
         )
 
     def with_prompt(self, body: Json, system: str, turns: Sequence[Json], tools: Sequence[Json]) -> Json:
-        """There are no roles here: the texts become paragraphs before the prompt, and part of the question."""
+        """With no roles, the texts become paragraphs before the prompt, and so part of the question."""
         if tools:
             raise fields.invalid("prompt_id", f"a prompt without tools on {self.path}")
         lead = "".join(f"{text}\n\n" for text in (system, *(turn["content"] for turn in turns)) if text)

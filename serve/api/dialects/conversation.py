@@ -91,7 +91,7 @@ class ConversationDialect(Dialect):
         if not self._leads_with_system_message(body):
             return self._with_system_apart(body, content)
         first, *rest = self._messages(body)
-        # As `system` even if it came as `developer`: every user of the prompt then starts with the same tokens.
+        # As `system` even if it came as `developer`: all who use the prompt start with the same tokens.
         return {**body, self._messages_field: [{**first, "role": "system", "content": content}, *rest]}
 
     def _content_text(self, content: Any) -> str:

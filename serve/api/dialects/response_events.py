@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import orjson
+
 from serve.api.dialects.fields import Json
 from serve.api.dialects.stored import CREATED, ID, Packer, spread
 
@@ -21,8 +23,9 @@ _IN_PROGRESS: Json = {"status": "in_progress", "output": [], "usage": None, "inc
 
 def pack_response(answer: Json) -> bytes:
     packer = Packer()
-    settings = {k: packer.share(v) for k, v in answer.items() if k not in ("id", "created_at", *_IN_PROGRESS)}
-    head = {"id": ID, "created_at": CREATED, **spread(b"echo"), **settings}
+    settings = {k: v for k, v in answer.items() if k not in ("id", "created_at", *_IN_PROGRESS)}
+    settings_slot = packer.keep(orjson.dumps(settings | {"object": "response"})[1:-1])
+    head = {"id": ID, "created_at": CREATED, **spread(b"echo", settings_slot)}
     _emit(packer, "response.created", response=head | _IN_PROGRESS)
     _emit(packer, "response.in_progress", response=head | _IN_PROGRESS)
     output = [_pack_item(packer, index, item) for index, item in enumerate(answer["output"])]

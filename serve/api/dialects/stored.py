@@ -31,9 +31,9 @@ def slot(name: bytes) -> orjson.Fragment:
     return orjson.Fragment(_OPEN + name + _CLOSE)
 
 
-def spread(name: bytes) -> Json:
-    """Stands for one or more members of an object: `{**spread(name), ...}`. One to an object."""
-    return {"": orjson.Fragment(_SPREAD + _OPEN + name + _CLOSE)}
+def spread(*names: bytes) -> Json:
+    """Stands for runs of an object's members, none empty: `{**spread(a, b), ...}`. One to an object."""
+    return {"": orjson.Fragment(_SPREAD + b",".join(_OPEN + name + _CLOSE for name in names))}
 
 
 ID, CREATED = slot(b"id"), slot(b"created")
@@ -54,10 +54,12 @@ class Packer:
     def share(self, value: Any) -> Any:
         """Something to serialise in place of `value`, any number of times. Empty values stay falsy."""
         encoded = orjson.dumps(value)
-        if len(encoded) < _MIN_SHARED_BYTES:
-            return value
+        return value if len(encoded) < _MIN_SHARED_BYTES else slot(self.keep(encoded))
+
+    def keep(self, encoded: bytes) -> bytes:
+        """Keep a piece of JSON, and return the name of its slot."""
         self._shared.append(encoded)
-        return slot(b"%d" % (len(self._shared) - 1))
+        return b"%d" % (len(self._shared) - 1)
 
     def fresh_id(self, old: Any) -> Any:
         """An id for a tool call or an output item that differs on every replay."""
