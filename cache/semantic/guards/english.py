@@ -167,6 +167,7 @@ class _Reader(Reader):
 
     def _take_word(self, token: str, place: int) -> None:
         before, after = self._at(place - 1), self._at(place + 1)
+        is_counted = before[0] == "#" or before in numbers.ENGLISH
         lemma = lemma_of(token)
         key = words.SYNONYMS.get(lemma.lower(), lemma.lower())
         if token in numbers.ENGLISH_ORDINALS and before[0] != "#" and before not in numbers.ENGLISH:
@@ -177,7 +178,7 @@ class _Reader(Reader):
         elif (
             key in words.TIME
             or (token in ("next", "last") and after in words.TIME | words.TIME_UNITS)
-            or (key in words.TIME_UNITS and (before[0] == "#" or before in ("next", "last", "this", "per")))
+            or (key in words.TIME_UNITS and (is_counted or before in ("next", "last", "this", "per")))
         ):
             self._add(key, Sort.TIME)
         elif token in self.capitalised or lemma[:1].isupper():

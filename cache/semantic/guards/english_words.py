@@ -61,8 +61,8 @@ REWRITES = tuple((re.compile(rf"\b(?:{pattern})(?!\w)"), to) for pattern, to in 
 
 IGNORED = word_set(
     "a an the this that these those it its there here please pls kindly hi hello hey thanks so just really "
-    "actually exactly some any be am is are was were been being do does did have has had will would then "
-    "also even ok okay well anyway quite very as"
+    "actually exactly some any be am is are was were been being do does did have has had will would "
+    "also even ok okay well anyway quite"
 )
 ASKS = word_map("what which, why, when, where, who whom, whose, how") | {"how_much": "amount"}
 NEGATIONS = word_set("not no never without neither nor none nothing nobody non except excluding")
@@ -72,7 +72,7 @@ CONNECTIVES = word_map("and, or versus vs")
 ROLES = word_map(
     "to into onto toward towards, from, in inside within, on, at, of, for, about regarding, with using via "
     "through, by, than, between among, if whether, because, before, after, since, until till, during while, "
-    "against, over above, under below, per, unless, instead, without"
+    "against, over above, under below, per, unless, as, then, instead, without"
 )
 # Prepositions that only link. The others mean something themselves, and are terms too.
 LINKS = word_set("to from in on at of for about with by than between if because")
@@ -83,7 +83,7 @@ TAKES_INFINITIVE = word_set(
 )
 # After these, "in" and "on" are part of the verb.
 TAKES_PARTICLE = word_set("log sign check turn switch opt zoom plug clock put cash")
-GENERIC = word_set("get go happen try currently seem actual something")
+GENERIC = word_set("get go happen try usually typically currently seem actual something")
 # "Which city is the capital" asks what "What is the capital" does; "What colour is the sun" does not.
 CATEGORIES = word_set(
     "city town country nation state continent planet river mountain ocean lake island animal bird person "

@@ -37,7 +37,7 @@ class Guards:
         else:
             reading = _read_unanalysed(language, pieces)
         # With no analyser, or nothing but function words, only the very same words are safe.
-        is_opaque = language not in _ANALYSED or not (reading.terms or reading.asks)
+        is_opaque = language not in _ANALYSED or not (reading.terms or reading.persons)
         return replace(
             reading, operand=fold(text) if is_opaque else literals.operand(plain), letters=letters(plain)
         )

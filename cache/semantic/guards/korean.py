@@ -139,7 +139,10 @@ class _Reader(Reader):
             self.modals.add("must")
         elif ending.form in ("어도", "아도") and after.form in ("되", "괜찮"):
             self.modals.add("can")
-        self._close_phrase("if" if ending.form in ("면", "으면") and after.form != "되" else "")
+        if ending.form in ("고", "고서", "다가") and ending.tag == "EC" and after.tag != "VX":
+            self._close_phrase("then")
+        else:
+            self._close_phrase("if" if ending.form in ("면", "으면") and after.form != "되" else "")
         if ending.tag in ("EC", "EF", STOP):
             self.clause += 1
 
@@ -164,7 +167,9 @@ class _Reader(Reader):
         elif form in words.NEGATIONS and (tag in (*_PREDICATES, "MAG") or form == "제외"):
             denies_next = tag == "MAG" and form != "없이" and after.form not in words.IGNORED_PREDICATES
             self.negated_places.append(len(self.terms) - (not denies_next))
-        elif form == "가능":
+        elif form == "가능" or (
+            form == "되" and before.tag in ("NNG", "MAG") and after.tag == "EF" and not self.asks
+        ):
             self.modals.add("can")
         elif form == "수" and tag == "NNB":
             if not (self.is_request or self._at(place - 2).form in ("주", "시")):
@@ -172,7 +177,9 @@ class _Reader(Reader):
         elif form in words.REQUESTS and self._is_request(place):
             self.is_request = True
         elif tag in _PREDICATES:
-            return form in words.IGNORED_PREDICATES or (tag == "VX" and form in ("보", "지", "놓", "두"))
+            return form in words.IGNORED_PREDICATES or (
+                tag == "VX" and form in ("보", "지", "놓", "두", "버리")
+            )
         else:
             is_suffix = tag in ("XSV", "XSA", "XSM", "VCP", "IC", "Z_CODA", "Z_SIOT")
             return is_suffix or (form in words.IGNORED_WORDS and not (form == "수" and tag == "NNG"))
@@ -189,6 +196,15 @@ class _Reader(Reader):
             or after.form == "좀"
         )
 
+    def _is_generic(self, key: str, place: int) -> bool:
+        if key in words.LOOKING:
+            # 확인해 줘 only asks, whereas 확인 방법 is about checking.
+            return not any(later.tag == "NNG" for later in self.morphemes[place + 1 : place + 4])
+        if key == "더":
+            return any(morpheme.form in ("중", "가운데", "보다") for morpheme in self.morphemes)
+        is_asked = self._at(place - 1).form in ("어느", "어떤", "무슨")
+        return key in words.GENERIC or (key in words.CATEGORIES and is_asked)
+
     def _take_word(self, place: int) -> None:
         before, this = self._at(place - 1), self._at(place)
         key = words.SYNONYMS.get(this.form, this.form)
@@ -200,7 +216,7 @@ class _Reader(Reader):
             return
         elif key in words.TIME or (key in words.TIME_UNITS and follows_number):
             self._add(key, Sort.TIME)
-        elif key in words.GENERIC or (key in words.CATEGORIES and before.form in ("어느", "어떤", "무슨")):
+        elif self._is_generic(key, place):
             self._add(key, Sort.GENERIC)
         else:
             self._add(

@@ -16,7 +16,8 @@ _COMPOUNDING = frozenset({"of", "for", "in", "on"})
 # Written before the number as a sign, and after it as a word.
 _SIGNS_FIRST = frozenset({"dollar", "euro", "pound"})
 _CONTRARY = frozenset(
-    frozenset(pair.split()) for pair in ("from to", "from until", "at until", "at to", "from in")
+    frozenset(pair.split())
+    for pair in ("subject object", "from to", "from until", "at until", "at to", "from in")
 )
 _ALIKE = frozenset(
     frozenset(pair.split())
@@ -45,7 +46,9 @@ def order_doubts(a: Reading, b: Reading, *, is_close: bool) -> Iterator[Doubt]:
     shared = [(terms_a[name], terms_b[name]) for name in names]
     places = [places_b[name] for name in names]
     if any(_role_changed(a.language, x.role, y.role) for x, y in shared):
-        is_reversed = any({x.role, y.role} in ({"from", "to"}, {"from", "purpose"}) for x, y in shared)
+        is_reversed = any(
+            {x.role, y.role} in ({"from", "to"}, {"from", "purpose"}, {"from", "until"}) for x, y in shared
+        )
         yield Doubt("order", hard=is_close and is_reversed)
     if places == sorted(places) and all(x.role == y.role for x, y in shared):
         return
@@ -127,6 +130,8 @@ def _are_numbers(first: _Shared, second: _Shared) -> bool:
 def _are_listed(first: _Shared, second: _Shared) -> bool:
     """Whether the terms are "x and y" in one question and "y and x" in the other."""
     (x_a, x_b), (y_a, y_b) = first, second
+    if "then" in (x_a.role, y_a.role, x_b.role, y_b.role):
+        return False
     return y_a.joined and x_b.joined and y_a.phrase - x_a.phrase == 1 == x_b.phrase - y_b.phrase
 
 
