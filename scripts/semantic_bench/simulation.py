@@ -6,11 +6,12 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
+from functools import cache
 
 import faiss
 import numpy as np
 
-from cache.semantic.guards import Doubt
+from cache.semantic.guards import Guards, Reading
 from cache.semantic.learning import (
     NUM_NEIGHBOURS,
     Calibration,
@@ -22,12 +23,20 @@ from cache.semantic.learning import (
     Neighbour,
     Observation,
     Question,
+    Reader,
     calibrate,
     decide,
     review,
 )
 
-Doubts = Callable[[str, str], tuple[Doubt, ...]]
+
+class RememberingGuards(Guards):
+    def __init__(self) -> None:
+        super().__init__()
+        self._remembered = cache(super().read)
+
+    def read(self, text: str) -> Reading:
+        return self._remembered(text)
 
 
 @dataclass(frozen=True)
@@ -66,13 +75,13 @@ class SimulatedCache:
 
     def __init__(
         self,
-        doubts: Doubts,
+        guards: Reader,
         judge: Callable[[Comparison], bool | None],
         settings: LearningSettings | None = None,
         *,
         seed: int = 0,
         review_delay: int = 10,  # In requests.
-        refit_every: int = 50,
+        refit_every: int = 30,  # In new observations.
     ) -> None:
         self.settings = settings or LearningSettings()
         self.judge = judge
@@ -82,8 +91,8 @@ class SimulatedCache:
         self.answers: dict[str, str] = {}
         self.counts: Counter[str] = Counter()
         self.decision_cpu_s = 0.0
-        self.now_s = 0
-        self._doubts, self._random = doubts, random.Random(seed)
+        self.now_s = self._num_unfitted = 0
+        self._guards, self._random = guards, random.Random(seed)
         self._review_delay, self._refit_every = review_delay, refit_every
         self._indexes: dict[str, tuple[faiss.Index, list[str]]] = {}
         self._unreviewed: deque[tuple[int, Request, Decision, str]] = deque()
@@ -93,7 +102,8 @@ class SimulatedCache:
         self.now_s += 1
         while self._unreviewed and self._unreviewed[0][0] + self._review_delay < self.now_s:
             self._review(*self._unreviewed.popleft()[1:])
-        if self.now_s % self._refit_every == 0:
+        if self._num_unfitted >= self._refit_every:
+            self._num_unfitted = 0
             self.calibration = calibrate(list(self.log), self.settings)
         decision = self.look_up(request)
         if decision.hit is None or decision.audit:
@@ -106,7 +116,7 @@ class SimulatedCache:
         decision = decide(
             request.question,
             neighbours,
-            lambda other: self._doubts(request.question.text, other),
+            self._guards,
             self.calibration,
             self.settings,
             now_s=self.now_s,
@@ -165,6 +175,7 @@ class SimulatedCache:
             refused_for = entries[lesson.refused].refused_for | {request.question.digest}
             entries[lesson.refused] = replace(entries[lesson.refused], refused_for=refused_for)
         self.log.extend(lesson.observations)
+        self._num_unfitted += len(lesson.observations)
 
     def _put_to_judge(self, steps: Generator[Comparison, bool | None, Lesson]) -> Lesson:
         verdict = None

@@ -16,8 +16,6 @@ from cache.semantic.learning.wording import Floats
 
 from .simulation import Request
 
-_TAIL_SHARE_RECURRING = 0.05
-
 
 class Corpus:
     """The data folder, embedded on demand."""
@@ -28,7 +26,9 @@ class Corpus:
     def stream(self, name: str) -> list[Request]:
         rows = self._rows(name)
         questions = self._questions([row["text"] for row in rows])
-        return [Request(question, f"{name}/{row['label']}") for question, row in zip(questions, rows, strict=True)]
+        return [
+            Request(question, f"{name}/{row['label']}") for question, row in zip(questions, rows, strict=True)
+        ]
 
     def pairs(self, name: str) -> list[tuple[Question, Question, bool]]:
         rows = self._rows(name)
@@ -72,14 +72,16 @@ def topics_change(requests: Sequence[Request], seed: int) -> list[Request]:
     return sorted(requests, key=lambda request: request.label in later)
 
 
-def long_tail(requests: Sequence[Request], seed: int) -> list[Request]:
-    """One label in twenty keeps up to ten questions; every other label is asked once."""
+def long_tail(requests: Sequence[Request], seed: int, share: float = 0.05, times: int = 10) -> list[Request]:
+    """A `share` of the labels is asked that many `times`, in other words; every other label once."""
     labels = sorted({request.label for request in requests})
-    recurring = set(random.Random(seed).sample(labels, round(len(labels) * _TAIL_SHARE_RECURRING)))
+    recurring = set(random.Random(seed).sample(labels, round(len(labels) * share)))
     by_label: dict[str, list[Request]] = {}
     for request in requests:
         by_label.setdefault(request.label, []).append(request)
-    return shuffled([r for label in labels for r in by_label[label][: 10 if label in recurring else 1]], seed)
+    return shuffled(
+        [r for label in labels for r in by_label[label][: times if label in recurring else 1]], seed
+    )
 
 
 def side_by_side(streams: Sequence[Sequence[Request]], seed: int) -> list[Request]:

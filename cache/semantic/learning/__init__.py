@@ -1,7 +1,8 @@
 """The decisions of the learning semantic cache. Pure: a driver brings entries, verdicts, time and chance."""
 
 from cache.semantic.learning.calibration import Calibration, calibrate
-from cache.semantic.learning.decision import Decision, DoubtsAbout, Reason, decide
+from cache.semantic.learning.candidates import Reader
+from cache.semantic.learning.decision import Decision, Reason, decide
 from cache.semantic.learning.evidence import (
     EVIDENCE_VERSION,
     Case,
@@ -24,12 +25,12 @@ __all__ = [
     "Comparison",
     "ControlMaterial",
     "Decision",
-    "DoubtsAbout",
     "LearningSettings",
     "Lesson",
     "Neighbour",
     "Observation",
     "Question",
+    "Reader",
     "Reason",
     "calibrate",
     "client_report",

@@ -11,18 +11,22 @@ from cache.semantic.learning.evidence import Control, Observation, Outcome, Sour
 from cache.semantic.learning.judge_error import JudgeError, measure_judge
 from cache.semantic.learning.scorer import Doubles, Scorer
 from cache.semantic.learning.settings import LearningSettings
-from cache.semantic.learning.wrong_share import Estimate, Sample, estimate, widest_cut
+from cache.semantic.learning.wrong_share import Estimate, Sample, drift, estimate, widest_cut
 
 _EXACT_LOG_ODDS = 12.0
 _MIN_OUTCOMES = 30
+_MIN_SHARE_ANSWERED = 0.2
 _HALF_LIFE_OUTCOMES = 1500
-_CONFIDENCE = 0.8
+_CONFIDENCE, _TIGHT_CONFIDENCE = 0.7, 0.9
 # Safe hits must not pay for reckless ones: no single hit may carry more than this many budgets of risk.
-_MAX_RISK_IN_BUDGETS = 10
+_MAX_RISK_IN_BUDGETS = 6
 _MAX_RISK = 0.5
 # Audits are paced so that the log comes to hold about this many wrong hits, were the budget all spent.
-_WRONG_HITS_SOUGHT = 4
+_WRONG_HITS_SOUGHT = 3
 _NUM_LATEST_CHECKS = 60
+# Spans of the latest outcomes in which to look for a change of traffic, before the scorer has caught up.
+_DRIFT_SPANS = (30, 100, 300)
+_DRIFT_CAUTION = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,31 +48,36 @@ def calibrate(log: Sequence[Observation], settings: LearningSettings) -> Calibra
     """`log` is oldest first. This takes tens of milliseconds: keep it off the request path."""
     log = log[-settings.max_observations :]
     judge = measure_judge([item for item in log if isinstance(item, Control)])
-    outcomes = [
-        item for item in log if isinstance(item, Outcome) and (judge.trusted or item.right is not None)
-    ]
+    outcomes, stands_for = _labelled([item for item in log if isinstance(item, Outcome)], judge)
     if not outcomes:
         return Calibration(judge)
     cases = [outcome.case for outcome in outcomes]
     log_odds = np.array([_log_odds(outcome, judge) for outcome in outcomes])
-    recency = 0.5 ** (np.arange(len(outcomes))[::-1] / _HALF_LIFE_OUTCOMES)
-    weights = np.array([outcome.weight for outcome in outcomes]) * recency
+    importance = stands_for * 0.5 ** (np.arange(len(outcomes))[::-1] / _HALF_LIFE_OUTCOMES)
+    weights = np.array([outcome.weight for outcome in outcomes]) * importance
     reported = np.array([outcome.source is Source.REPORT for outcome in outcomes])
     hit = np.array([case.hit for case in cases])
 
     as_decided = Sample(np.array([case.risk for case in cases]), log_odds, weights)
     checks = _checks_of_hits(outcomes, as_decided)[hit]
     measured = estimate(checks)
-    excess = _excess(measured, estimate(checks[np.arange(len(checks))[-_NUM_LATEST_CHECKS:]]), settings)
+    excess = _proven_excess(checks, measured, settings)
+    tightened = excess > 1 or (measured is not None and measured.wrong_share > settings.max_error)
 
     scorer, max_risk, risks = None, 0.0, as_decided.risks
     if (~reported).sum() >= _MIN_OUTCOMES:
         # Only wrong hits get reported, so a report counts as often as an audit would have found it.
         chance_audited = np.array([case.audit_rate for case in cases])
-        scorer = Scorer.fit(cases, log_odds, recency * np.where(reported, chance_audited, 1))
+        scorer = Scorer.fit(cases, log_odds, importance * np.where(reported, chance_audited, 1))
         risks = scorer.risks(cases)
-        cut = widest_cut(Sample(risks, log_odds, weights), settings.max_error / excess, _CONFIDENCE)
-        max_risk = min(cut, _MAX_RISK_IN_BUDGETS * settings.max_error / excess, _MAX_RISK)
+        budget = settings.max_error / excess
+        cut = widest_cut(
+            Sample(risks, log_odds, weights), budget, _TIGHT_CONFIDENCE if tightened else _CONFIDENCE
+        )
+        max_risk = min(cut, _MAX_RISK_IN_BUDGETS * budget, _MAX_RISK)
+        judged = Sample(risks, log_odds, weights)[~reported]
+        surprise = math.exp(_DRIFT_CAUTION * max(drift(judged[-span:]) for span in _DRIFT_SPANS))
+        max_risk, excess, tightened = max_risk / surprise, excess * surprise, tightened or surprise > 1
 
     admitted = risks <= max_risk
     only_by_threshold = np.array([case.passes_threshold for case in cases]) & ~admitted
@@ -77,13 +86,26 @@ def calibrate(log: Sequence[Observation], settings: LearningSettings) -> Calibra
         judge=judge,
         scorer=scorer,
         max_risk=max_risk,
-        threshold_withdrawn=_proves_wrong(Sample(risks, log_odds, recency)[only_by_threshold], settings),
+        threshold_withdrawn=_proves_wrong(Sample(risks, log_odds, importance)[only_by_threshold], settings),
         audit_rate=_audit_rate(float(weights[hit].sum()), excess, settings),
         checked_s=float(times_s[admitted & ~reported].max(initial=-math.inf)),
         estimate=measured,
-        tightened=excess > 1,
+        tightened=tightened,
         num_outcomes=len(outcomes),
     )
+
+
+def _labelled(outcomes: Sequence[Outcome], judge: JudgeError) -> tuple[list[Outcome], Doubles]:
+    """The outcomes to learn from, and how many each stands for.
+
+    Identical answers are labelled even when the judge is away, and always as right. So the verdicts that
+    did come stand for those that did not, and with too few of them live traffic teaches nothing.
+    """
+    for_judge = [outcome.is_labelled for outcome in outcomes if outcome.right is None]
+    share_answered = sum(for_judge) / len(for_judge) if for_judge else 1.0
+    usable = judge.trusted and share_answered >= _MIN_SHARE_ANSWERED
+    kept = [o for o in outcomes if o.is_labelled and (usable or o.source not in (Source.MISS, Source.AUDIT))]
+    return kept, np.array([1 / share_answered if outcome.right is None else 1.0 for outcome in kept])
 
 
 def _log_odds(outcome: Outcome, judge: JudgeError) -> float:
@@ -100,11 +122,10 @@ def _checks_of_hits(outcomes: Sequence[Outcome], sample: Sample) -> Sample:
     return Sample(sample.risks, sample.log_odds, weights)
 
 
-def _excess(measured: Estimate | None, latest: Estimate | None, settings: LearningSettings) -> float:
-    """By what factor hits are over the budget, or 1. The latest checks count once they leave no doubt."""
-    if measured is None or latest is None:
-        return 1.0
-    return max(1.0, measured.wrong_share / settings.max_error, latest.low / settings.max_error)
+def _proven_excess(checks: Sample, measured: Estimate | None, settings: LearningSettings) -> float:
+    """By what factor hits are surely over the budget, or 1. The latest checks show a sudden change first."""
+    latest = estimate(checks[-_NUM_LATEST_CHECKS:])
+    return max([1.0, *(found.low / settings.max_error for found in (measured, latest) if found)])
 
 
 def _proves_wrong(sample: Sample, settings: LearningSettings) -> bool:

@@ -1,28 +1,16 @@
 """Whether a stored answer serves a question. This is the only part of learning on the request path."""
 
-import math
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from enum import StrEnum
-from functools import cache
 
-import numpy as np
 from msgspec.structs import replace
 
-from cache.semantic.folding import fold
-from cache.semantic.guards import Doubt
 from cache.semantic.learning.calibration import Calibration
+from cache.semantic.learning.candidates import Candidates, Reader
 from cache.semantic.learning.evidence import Case
 from cache.semantic.learning.neighbourhood import Neighbour, Neighbourhood, Question
 from cache.semantic.learning.settings import LearningSettings
-from cache.semantic.learning.wording import is_minimal_pair
-
-# The guards' doubts about serving the question with the answer to this other text.
-DoubtsAbout = Callable[[str], Sequence[Doubt]]
-
-_MATTERS_OF_WORDING = ("content", "addition", "question", "tense", "person")
-_MAX_TRIES = 3  # Bounds the guards' work.
-_UNSCORED_RISKS = {True: 0.02, False: 0.5}  # By whether the threshold is passed.
 
 
 class Reason(StrEnum):
@@ -60,7 +48,7 @@ class Decision:
 def decide(
     question: Question,
     neighbours: Sequence[Neighbour],
-    doubts_about: DoubtsAbout,
+    guards: Reader,
     calibration: Calibration,
     settings: LearningSettings,
     *,
@@ -72,7 +60,7 @@ def decide(
     if not neighbours:
         return Decision(Reason.EMPTY, question)
     around = Neighbourhood(question, neighbours)
-    candidates = _Candidates(question, around, doubts_about, calibration, settings)
+    candidates = Candidates(question, around, guards, calibration.scorer, settings.threshold)
     if (position := candidates.same_text()) is not None:
         return Decision(Reason.SAME_TEXT, question, around, position)
 
@@ -97,93 +85,17 @@ def decide(
 
 def _is_admitted(case: Case, calibration: Calibration) -> bool:
     scorer = calibration.scorer
-    return scorer is not None and case.risk <= calibration.max_risk and {*case.doubts} <= {*scorer.doubt_kinds}
+    return (
+        scorer is not None and case.risk <= calibration.max_risk and {*case.doubts} <= {*scorer.doubt_kinds}
+    )
 
 
-def _audit_rate(risk: float, unchecked_s: float, calibration: Calibration, settings: LearningSettings) -> float:
+def _audit_rate(
+    risk: float, unchecked_s: float, calibration: Calibration, settings: LearningSettings
+) -> float:
     if unchecked_s > settings.audit_timeout_s / 2:
         return settings.max_audit_rate
-    # In proportion to a label's standard deviation, which gives the narrowest interval for the cost.
-    rate = calibration.audit_rate * math.sqrt(risk / settings.max_error)
+    # Audits go where the errors are, and there the fresh answer also makes the most useful entry.
+    # Yet less than in proportion, or the errors that look safe would go unseen.
+    rate = calibration.audit_rate * (risk / settings.max_error) ** 0.7
     return min(max(rate, settings.min_audit_rate), settings.max_audit_rate)
-
-
-class _Candidates:
-    """Picks neighbours that may be served, asking the guards about as few as it can."""
-
-    def __init__(
-        self,
-        question: Question,
-        around: Neighbourhood,
-        doubts_about: DoubtsAbout,
-        calibration: Calibration,
-        settings: LearningSettings,
-    ) -> None:
-        self._question, self._around = question, around
-        self._scorer, self._threshold = calibration.scorer, settings.threshold
-        self._doubts = cache(lambda position: doubts_about(around.neighbours[position].text))
-        digest = question.digest
-        self._refused = {item.id for item in around.neighbours if digest in item.refused_for}
-        self._refused_groups = {item.group for item in around.neighbours if item.id in self._refused}
-
-    def same_text(self) -> int | None:
-        for position, words in enumerate(self._around.words):
-            neighbour = self._around.neighbours[position]
-            if (
-                words == self._around.question_words
-                and fold(neighbour.text) == fold(self._question.text)
-                and neighbour.group not in self._refused_groups
-                and not self._doubts(position)
-            ):
-                return position
-        return None
-
-    def within_threshold(self) -> int | None:
-        for position in np.argsort(-self._around.cosine)[:_MAX_TRIES].tolist():
-            refused = self._around.neighbours[position].group in self._refused_groups
-            if not refused and self._passes_threshold(position):
-                return int(position)
-        return None
-
-    def best(self) -> int | None:
-        """The member to serve from the best-supported group, unless the guards rule that group out."""
-        around = self._around
-        members = around.groups[0].members
-        if around.neighbours[members[0]].group in self._refused_groups:
-            return None
-        if self._is_near_miss(members):
-            return None
-        for member in members[:_MAX_TRIES]:
-            if not around.neighbours[member].generic and not any(doubt.hard for doubt in self._doubts(member)):
-                return member
-        return None
-
-    def case(self, position: int) -> Case:
-        passes = self._passes_threshold(position)
-        case = Case(
-            features=self._around.features(self._around.group_of(position)),
-            doubts=tuple(sorted({str(doubt.kind) for doubt in self._doubts(position)})),
-            passes_threshold=passes,
-            risk=_UNSCORED_RISKS[passes],
-            hit=False,
-            audit_rate=1.0,
-        )
-        return replace(case, risk=float(self._scorer.risks([case])[0])) if self._scorer else case
-
-    def _is_near_miss(self, members: Sequence[int]) -> bool:
-        """Where a doubt is all that tells the question from a member, it may be just what the asker means.
-
-        No score overrules that, nor may a vaguer member stand in: the group must be seen to vary that way.
-        """
-        words = set(self._around.question_words)
-        members_words = {member: set(self._around.words[member]) for member in members}
-        twins = [member for member in members if is_minimal_pair(words, members_words[member])][:_MAX_TRIES]
-        in_any, in_all = set.union(*members_words.values()), set.intersection(*members_words.values())
-        varies_so = in_all <= words <= in_any and len(members) > 1
-        excused = _MATTERS_OF_WORDING if varies_so else ()
-        return bool(twins) and all(
-            any(doubt.hard or doubt.kind not in excused for doubt in self._doubts(twin)) for twin in twins
-        )
-
-    def _passes_threshold(self, position: int) -> bool:
-        return bool(self._around.cosine[position] >= self._threshold) and not self._doubts(position)

@@ -29,7 +29,7 @@ class Case(msgspec.Struct, frozen=True, array_like=True):
 
 
 class Outcome(msgspec.Struct, frozen=True, array_like=True, tag="outcome"):
-    """How a case turned out: the judge's verdicts, or `right` where that is known exactly."""
+    """How a case turned out: the judge's verdicts, or `right` where that is known exactly, or neither."""
 
     time_s: float
     source: Source
@@ -38,6 +38,10 @@ class Outcome(msgspec.Struct, frozen=True, array_like=True, tag="outcome"):
     num_same: int = 0
     num_different: int = 0
     right: bool | None = None
+
+    @property
+    def is_labelled(self) -> bool:
+        return self.right is not None or self.num_same + self.num_different > 0
 
 
 class Control(msgspec.Struct, frozen=True, array_like=True, tag="control"):

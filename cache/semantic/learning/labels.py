@@ -1,7 +1,8 @@
 """Labels from people: a client's report, an operator's verdict, a file of labelled pairs."""
 
 from cache.semantic.learning.calibration import Calibration
-from cache.semantic.learning.decision import DoubtsAbout, decide
+from cache.semantic.learning.candidates import Reader
+from cache.semantic.learning.decision import decide
 from cache.semantic.learning.evidence import Case, Outcome, Source
 from cache.semantic.learning.neighbourhood import Neighbour, Question
 from cache.semantic.learning.settings import LearningSettings
@@ -20,7 +21,7 @@ def labelled_pair(
     question: Question,
     other: Question,
     same: bool,
-    doubts_about: DoubtsAbout,
+    guards: Reader,
     settings: LearningSettings,
     *,
     now_s: float,
@@ -28,5 +29,5 @@ def labelled_pair(
     """The pair as a lookup in a cache of one entry; None if no score could change that lookup."""
     neighbour = Neighbour("other", other.text, other.vector, "other")
     no_hits = Calibration(threshold_withdrawn=True)
-    case = decide(question, [neighbour], doubts_about, no_hits, settings, now_s=now_s, draw=1.0).case
+    case = decide(question, [neighbour], guards, no_hits, settings, now_s=now_s, draw=1.0).case
     return None if case is None else Outcome(now_s, Source.LABELLED, case, right=same)

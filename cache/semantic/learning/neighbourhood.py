@@ -10,11 +10,16 @@ from cache.semantic.folding import fold
 from cache.semantic.learning.wording import Floats, dense_part, gram_table, unit, words_of
 
 NUM_NEIGHBOURS = 32
-_RIDGE = 0.1
+_RIDGES = np.array([0.1, 0.2, 0.3])[:, None, None]
 
 FEATURES = (
     "support",
     "rival_support",
+    "meaning_support",
+    "rival_meaning_support",
+    "wording_support",
+    "rival_wording_support",
+    "log_num_words",
     "log_group_size",
     "is_alone",
     "novelty",
@@ -56,6 +61,8 @@ class Neighbour:
 class Group:
     members: tuple[int, ...]  # Positions among the neighbours, nearest first.
     support: float
+    meaning_support: float
+    wording_support: float
 
 
 class Neighbourhood:
@@ -69,26 +76,34 @@ class Neighbourhood:
         self.question_words, *self.words = (words_of(item.text) for item in (question, *neighbours))
         dense = dense_part(np.stack([question.vector, *(neighbour.vector for neighbour in neighbours)]))
         table = gram_table([self.question_words, *self.words])
-        table = table[:, table.any(axis=0)]
-        grams = unit(table)
+        table = table[:, table.any(axis=0)].astype(np.float32)
+        rarity = np.log((len(table) + 1) / table.sum(axis=0))
+        grams, rare_grams = unit(table), unit(table * rarity)
         cosines, wordings = dense @ dense.T, grams @ grams.T
         likenesses = (cosines + wordings) / 2
         self.cosine, self.wording, self._likeness = cosines[0, 1:], wordings[0, 1:], likenesses[0, 1:]
 
-        kernel = np.exp(likenesses - 1)
-        pull = np.linalg.solve(kernel[1:, 1:] + _RIDGE * np.eye(len(neighbours)), kernel[0, 1:])
-        self._novelty = 1 - pull @ kernel[0, 1:]
+        # Three views: meaning and wording together, close meaning alone, and the wording that is rare here.
+        kernels = np.stack(
+            [np.exp(likenesses - 1), np.exp(5 * (cosines - 1)), rare_grams @ rare_grams.T + 0.3]
+        )
+        pulls = np.linalg.solve(kernels[:, 1:, 1:] + _RIDGES * np.eye(len(neighbours)), kernels[:, 1:, :1])[
+            ..., 0
+        ]
+        self._novelty = 1 - pulls[0] @ kernels[0, 0, 1:]
         members: dict[str, list[int]] = {}
         for position in np.argsort(-self._likeness).tolist():
             members.setdefault(neighbours[position].group, []).append(position)
-        pulls = pull.tolist()
-        groups = [Group(tuple(found), sum(pulls[i] for i in found)) for found in members.values()]
+        membership = np.array([[item.group == group for group in members] for item in neighbours])
+        supports = (pulls @ membership).T.tolist()
+        groups = [
+            Group(tuple(found), *views) for found, views in zip(members.values(), supports, strict=True)
+        ]
         self.groups = sorted(groups, key=lambda group: -group.support)
 
-        # For each n-gram of the question: who has it, and how rare it is around here.
-        self._has_gram = table[1:, table[0] > 0]
-        rarity = np.log((len(neighbours) + 2) / (self._has_gram.sum(axis=0) + 1))
-        self._gram_weight = rarity / max(rarity.sum(), 1e-9)
+        asked = table[0] > 0
+        self._has_gram = table[1:, asked] > 0
+        self._gram_weight = rarity[asked] / rarity[asked].sum()
 
     def group_of(self, position: int) -> Group:
         return next(group for group in self.groups if position in group.members)
@@ -104,9 +119,15 @@ class Neighbourhood:
         # With no rival in sight, one is assumed a little beyond the farthest neighbour.
         rival_cosine = self.cosine[~inside].max(initial=self.cosine.min() - 0.1)
         rival_wording = self.wording[~inside].max(initial=self.wording.min() / 2)
+        rivals = [other for other in self.groups if other is not group]
         values = (
             group.support,
-            max((other.support for other in self.groups if other is not group), default=0.0),
+            max((rival.support for rival in rivals), default=0.0),
+            group.meaning_support,
+            max((rival.meaning_support for rival in rivals), default=0.0),
+            group.wording_support,
+            max((rival.wording_support for rival in rivals), default=0.0),
+            np.log1p(len(self.question_words)),
             np.log(len(group.members)),
             len(group.members) == 1,
             self._novelty,

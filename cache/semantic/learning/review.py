@@ -21,7 +21,7 @@ _MAX_VERDICTS_PER_GROUP = 3
 _MIN_SUPPORT = 0.08  # Below it, a group is not worth a call.
 # Log odds of "same" at which no further member is asked, and at which the entry joins.
 _SURELY_SAME, _SURELY_DIFFERENT, _JOINS = 4.0, -3.5, 2.0
-_UNRELATED_COSINE, _UNRELATED_WORDING = 0.3, 0.1
+_UNRELATED_COSINE, _UNRELATED_WORDING = 0.3, 0.4
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,7 +115,9 @@ class _Trial:
 
     def is_generic(self) -> bool:
         """By its wording, or because the same reply went mostly to unrelated questions."""
-        alike = [i for i, item in enumerate(self.around.neighbours) if self.answers.get(item.id) == self.answer]
+        alike = [
+            i for i, item in enumerate(self.around.neighbours) if self.answers.get(item.id) == self.answer
+        ]
         num_unrelated = sum(self._is_unrelated(i) for i in alike)
         return (
             sounds_generic(self.answer)
@@ -144,12 +146,12 @@ class _Trial:
         case, candidate = self.decision.case, self.decision.candidate
         if case is None or candidate is None or (lesson.generic and hearing.agrees):
             return
-        if not (hearing.identical or hearing.num_same or hearing.num_different):
-            return
         source = Source.AUDIT if case.hit else Source.MISS
         right = True if hearing.identical else None
         lesson.observations.append(
-            Outcome(self.now_s, source, case, 1 / case.audit_rate, hearing.num_same, hearing.num_different, right)
+            Outcome(
+                self.now_s, source, case, 1 / case.audit_rate, hearing.num_same, hearing.num_different, right
+            )
         )
         if (case.hit or case.passes_threshold) and hearing.num_different > hearing.num_same:
             lesson.refused = candidate.id
@@ -214,4 +216,6 @@ class _Trial:
 
     def _is_unrelated(self, position: int) -> bool:
         around = self.around
-        return bool(around.cosine[position] < _UNRELATED_COSINE and around.wording[position] < _UNRELATED_WORDING)
+        return bool(
+            around.cosine[position] < _UNRELATED_COSINE and around.wording[position] < _UNRELATED_WORDING
+        )

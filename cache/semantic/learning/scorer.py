@@ -14,10 +14,18 @@ from cache.semantic.learning.neighbourhood import FEATURES
 Doubles = NDArray[np.float64]
 
 # Before evidence: support and likeness speak for an answer; a rival or a guard's doubt speaks against it.
-_PRIOR_WEIGHTS = {"support": 1.0, "cosine": 0.5, "wording": 0.5, "rival_support": -0.5, "rival_cosine": -0.5}
-_PRIOR_DOUBT_WEIGHT = -1.5
-_PRIOR_PRECISION = 1.0
-_MIN_SPREAD = 0.03
+_PRIOR_WEIGHTS = {
+    **dict.fromkeys(("support", "meaning_support", "wording_support"), 1.0),
+    **dict.fromkeys(("cosine", "wording_in_group"), 0.3),
+    **dict.fromkeys(
+        ("rival_support", "rival_meaning_support", "rival_wording_support", "rival_cosine"), -0.3
+    ),
+}
+_PRIOR_DOUBT_WEIGHT = -0.5
+_PRIOR_PRECISION = 4.0
+# A feature that has hardly varied yet, as in a young cache or among labelled pairs, must not be blown up.
+_COARSE = ("log_group_size", "is_alone", "share_alone", "log_num_words")
+_MIN_SPREADS = np.array([0.3 if name in _COARSE else 0.05 for name in FEATURES])
 _MAX_STEPS = 40
 
 
@@ -33,7 +41,7 @@ class Scorer:
     def fit(cls, cases: Sequence[Case], log_odds: Doubles, importance: Doubles) -> Self:
         """`log_odds` is how far each case's label speaks for "right"."""
         features = np.array([case.features for case in cases])
-        centre, spread = features.mean(axis=0), np.maximum(features.std(axis=0), _MIN_SPREAD)
+        centre, spread = features.mean(axis=0), np.maximum(features.std(axis=0), _MIN_SPREADS)
         kinds = tuple(sorted({kind for case in cases for kind in case.doubts}))
         inputs = _inputs(cases, centre, spread, kinds)
         prior = np.array(

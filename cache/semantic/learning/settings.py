@@ -13,7 +13,7 @@ class LearningSettings(BaseModel):
         0.92, gt=0, le=1, description="The cosine that a hit needs until there is evidence."
     )
     min_audit_rate: float = Field(
-        0.01, gt=0, le=1, description="The chance that even the safest hit is audited."
+        0.02, gt=0, le=1, description="The chance that even the safest hit is audited."
     )
     max_audit_rate: float = Field(0.3, gt=0, le=1, description="No hit is audited with a higher chance.")
     audit_timeout_s: float = Field(

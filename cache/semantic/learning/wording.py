@@ -22,18 +22,18 @@ def words_of(text: str) -> list[str]:
     return _WORD.findall(plain_form(text).casefold())
 
 
-def gram_table(texts: Sequence[Sequence[str]]) -> Floats:
-    """A row for each list of words, with 1 in the bucket of each of its character 1- to 3-grams."""
+def gram_table(texts: Sequence[Sequence[str]]) -> NDArray[np.bool_]:
+    """A row for each list of words, true in the bucket of each of its character 1- to 3-grams."""
     padded = [f" {' '.join(words)} " for words in texts]
     codes = np.frombuffer("".join(padded).encode("utf-32-le"), np.uint32).astype(np.uint64)
     rows = np.repeat(np.arange(len(padded)), [len(text) for text in padded])
-    table = np.zeros((len(padded), _NUM_BUCKETS), np.float32)
+    table = np.zeros((len(padded), _NUM_BUCKETS), bool)
     hashes = np.zeros(len(codes) + 1, np.uint64)
     for reach in range(_LONGEST_GRAM):
         hashes = (hashes[:-1] ^ (hashes[:-1] >> np.uint64(29)) ^ codes[reach:]) * _MIXER
         within_text = rows[: len(hashes)] == rows[reach:]
         buckets = (hashes[within_text] >> np.uint64(40)) % np.uint64(_NUM_BUCKETS)
-        table[rows[reach:][within_text], buckets] = 1
+        table[rows[reach:][within_text], buckets] = True
     return table
 
 

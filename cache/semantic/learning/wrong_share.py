@@ -10,7 +10,12 @@ from scipy.special import expit, logit
 
 from cache.semantic.learning.scorer import Doubles
 
-_LOG_FACTORS = np.linspace(-4, 8, 97)[:, None]
+_LOG_FACTORS = np.linspace(-4, 8, 121)[:, None]
+# The cut rests on scores just fitted to these labels, and should not swing on one rare audit.
+_CUT_PRIOR_SPREAD = 0.6
+_CUT_MAX_SAY = 8.0
+_NUM_HITS_TO_COME = 100
+_NUM_CASES_TO_TELL = 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -19,7 +24,7 @@ class Sample:
     log_odds: Doubles  # How far each label speaks for "right".
     weights: Doubles  # How many requests each stands for.
 
-    def __getitem__(self, chosen: np.ndarray) -> "Sample":
+    def __getitem__(self, chosen: np.ndarray | slice) -> "Sample":
         return Sample(self.risks[chosen], self.log_odds[chosen], self.weights[chosen])
 
     def __len__(self) -> int:
@@ -36,15 +41,21 @@ class Estimate:
     num_checked: int
 
 
-def running_quantiles(sample: Sample, levels: tuple[float, ...], prior_spread: float) -> Doubles:
-    """For each level, that quantile of the wrong share among the first 1, 2, 3… cases of the sample."""
+def _running_quantiles(
+    sample: Sample, levels: tuple[float, ...], prior_spread: float, max_say: float
+) -> Doubles:
+    """For each level, that quantile of the wrong share among the first 1, 2, 3… cases of the sample.
+
+    In deciding the factor, no label speaks for more than `max_say` requests.
+    """
+    say = np.minimum(sample.weights, max_say)
     risks = expit(logit(sample.risks) + _LOG_FACTORS)
     shares = np.cumsum(risks * sample.weights, axis=1) / np.cumsum(sample.weights)
     right = expit(sample.log_odds)
-    log_likelihood = np.cumsum(np.log(risks * (1 - right) + (1 - risks) * right) * sample.weights, axis=1)
+    log_likelihood = np.cumsum(np.log(risks * (1 - right) + (1 - risks) * right) * say, axis=1)
     # A label that stands for twenty requests is still one label: scale back to the effective number.
-    information = sample.weights * sample.risks * (1 - sample.risks)
-    log_likelihood *= np.cumsum(information) / np.cumsum(information * sample.weights)
+    information = say * sample.risks * (1 - sample.risks)
+    log_likelihood *= np.cumsum(information) / np.cumsum(information * say)
     log_belief = log_likelihood - (_LOG_FACTORS / prior_spread) ** 2 / 2
     belief = np.cumsum(np.exp(log_belief - log_belief.max(axis=0)), axis=0)
     belief /= belief[-1]
@@ -54,12 +65,26 @@ def running_quantiles(sample: Sample, levels: tuple[float, ...], prior_spread: f
 def estimate(sample: Sample) -> Estimate | None:
     if not len(sample):
         return None
-    middle, low, high = running_quantiles(sample, (0.5, 0.025, 0.975), prior_spread=2.0)[:, -1].tolist()
+    middle, low, high = _running_quantiles(sample, (0.5, 0.025, 0.975), 2.0, np.inf)[:, -1].tolist()
     return Estimate(middle, low, high, len(sample))
+
+
+def drift(sample: Sample) -> float:
+    """By how much the log odds of being wrong are clearly above the scores of these cases, or 0."""
+    risks, right = expit(logit(sample.risks) + _LOG_FACTORS), expit(sample.log_odds)
+    log_belief = np.log(risks * (1 - right) + (1 - risks) * right).sum(axis=1) - _LOG_FACTORS[:, 0] ** 2 / 8
+    belief = np.cumsum(np.exp(log_belief - log_belief.max()))
+    low, middle = _LOG_FACTORS[np.searchsorted(belief, belief[-1] * np.array([0.025, 0.5])), 0]
+    return float(middle) if low > 0 else 0.0
 
 
 def widest_cut(sample: Sample, budget: float, confidence: float) -> float:
     """The highest risk up to which cases can be served within the budget; 0 if there is none."""
     ordered = sample[np.argsort(sample.risks)]
-    (shares,) = running_quantiles(ordered, (confidence,), prior_spread=1.0)
-    return float(ordered.risks[shares <= budget].max(initial=0.0))
+    (shares,) = _running_quantiles(ordered, (confidence,), _CUT_PRIOR_SPREAD, _CUT_MAX_SAY)
+    # Among few hits, bad luck alone can break the budget: leave room for a standard deviation of it,
+    # and for more where hits are rare, since they then save little and look-alikes outnumber them.
+    num_hits = np.cumsum(ordered.weights)
+    rarity = (num_hits[-1] + _NUM_CASES_TO_TELL) / (num_hits + _NUM_CASES_TO_TELL)
+    luck = np.sqrt(shares / (num_hits + _NUM_HITS_TO_COME)) * np.sqrt(rarity)
+    return float(ordered.risks[shares + luck <= budget].max(initial=0.0))

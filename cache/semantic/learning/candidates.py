@@ -1,0 +1,133 @@
+"""Which neighbours may be served at all, whatever their score."""
+
+from collections.abc import Sequence
+from functools import cache
+from typing import Protocol
+
+import numpy as np
+from msgspec.structs import replace
+
+from cache.semantic.folding import fold
+from cache.semantic.guards import Doubt, Reading
+from cache.semantic.guards.opposites import are_opposite
+from cache.semantic.guards.reading import Sort
+from cache.semantic.learning.evidence import Case
+from cache.semantic.learning.neighbourhood import Neighbourhood, Question
+from cache.semantic.learning.scorer import Scorer
+from cache.semantic.learning.wording import is_minimal_pair
+
+_MATTERS_OF_WORDING = ("content", "addition", "question", "person", "order", "inflection")
+_MAX_TRIES = 4  # Bounds the guards' work.
+_MAX_SHORT_TERMS = 2
+_UNSCORED_RISKS = {True: 0.02, False: 0.5}  # By whether the threshold is passed.
+
+
+class Reader(Protocol):
+    """`Guards`, or a wrapper that remembers readings."""
+
+    def read(self, text: str) -> Reading: ...
+
+    def compare(self, a: Reading, b: Reading) -> tuple[Doubt, ...]: ...
+
+
+class Candidates:
+    """Picks neighbours that may be served, asking the guards about as few as it can."""
+
+    def __init__(
+        self,
+        question: Question,
+        around: Neighbourhood,
+        guards: Reader,
+        scorer: Scorer | None,
+        threshold: float,
+    ) -> None:
+        self._question, self._around, self._scorer, self._threshold = question, around, scorer, threshold
+        self._asked = asked = guards.read(question.text)
+        self._reading = reading = cache(lambda position: guards.read(around.neighbours[position].text))
+        self._doubts = cache(lambda position: guards.compare(asked, reading(position)))
+        digest = question.digest
+        self._refused = {item.id for item in around.neighbours if digest in item.refused_for}
+        self._refused_groups = {item.group for item in around.neighbours if item.id in self._refused}
+
+    def same_text(self) -> int | None:
+        for position, words in enumerate(self._around.words):
+            neighbour = self._around.neighbours[position]
+            if (
+                words == self._around.question_words
+                and fold(neighbour.text) == fold(self._question.text)
+                and neighbour.group not in self._refused_groups
+                and not self._doubts(position)
+            ):
+                return position
+        return None
+
+    def within_threshold(self) -> int | None:
+        for position in np.argsort(-self._around.cosine)[:_MAX_TRIES].tolist():
+            refused = self._around.neighbours[position].group in self._refused_groups
+            if not refused and self._passes_threshold(position):
+                return int(position)
+        return None
+
+    def best(self) -> int | None:
+        """The member to serve from the best-supported group, unless the guards rule that group out."""
+        around = self._around
+        members = around.groups[0].members
+        if around.neighbours[members[0]].group in self._refused_groups:
+            return None
+        servable = [member for member in members[:_MAX_TRIES] if not around.neighbours[member].generic]
+        if (undoubted := next((member for member in servable if not self._doubts(member)), None)) is not None:
+            return undoubted
+        if self._is_near_miss(members) or self._brings_new_term(members):
+            return None
+        return next((member for member in servable if not any(d.hard for d in self._doubts(member))), None)
+
+    def case(self, position: int) -> Case:
+        passes = self._passes_threshold(position)
+        case = Case(
+            features=self._around.features(self._around.group_of(position)),
+            doubts=tuple(sorted({str(doubt.kind) for doubt in self._doubts(position)})),
+            passes_threshold=passes,
+            risk=_UNSCORED_RISKS[passes],
+            hit=False,
+            audit_rate=1.0,
+        )
+        return replace(case, risk=float(self._scorer.risks([case])[0])) if self._scorer else case
+
+    def _is_near_miss(self, members: Sequence[int]) -> bool:
+        """Where a doubt is all that tells the question from a member, it may be just what the asker means.
+
+        No score overrules that, nor may a vaguer member stand in: the group must be seen to vary that way.
+        """
+        words = set(self._around.question_words)
+        members_words = {member: set(self._around.words[member]) for member in members}
+        twins = [member for member in members if is_minimal_pair(words, members_words[member])][:_MAX_TRIES]
+        in_any, in_all = set.union(*members_words.values()), set.intersection(*members_words.values())
+        varies_so = in_all <= words <= in_any and len(members) > 1
+
+        def is_doubted(twin: int) -> bool:
+            num_changed = max(len(words - members_words[twin]), len(members_words[twin] - words))
+            excused = num_changed > 0 and (varies_so or (num_changed > 1 and len(members) > 3))
+            return any(
+                doubt.hard or not excused or doubt.kind not in _MATTERS_OF_WORDING
+                for doubt in self._doubts(twin)
+            )
+
+        return bool(twins) and all(map(is_doubted, twins))
+
+    def _brings_new_term(self, members: Sequence[int]) -> bool:
+        """Whether a term that the group lacks opposes one of its own, or replaces one in a short question."""
+        ours = {term.key for term in self._asked.terms}
+        each = [{term.key for term in self._reading(member).terms} for member in members[:_MAX_TRIES]]
+        theirs = set().union(*each)
+        if any(are_opposite(one, other) for one in ours - theirs for other in theirs - ours):
+            return True
+        if len(ours) > _MAX_SHORT_TERMS or not any(
+            len(ours - keys) == len(keys - ours) == 1 for keys in each
+        ):
+            return False
+        written = " ".join(word for member in members for word in self._around.words[member])
+        content = {term.key for term in self._asked.terms if term.sort is Sort.CONTENT}
+        return any(key not in written for key in content - theirs)
+
+    def _passes_threshold(self, position: int) -> bool:
+        return bool(self._around.cosine[position] >= self._threshold) and not self._doubts(position)

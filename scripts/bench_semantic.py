@@ -1,0 +1,149 @@
+"""Replay labelled question streams through the semantic cache's own decision code, from a cold start.
+
+The data folder holds banking77.jsonl and stylekqc.jsonl (`text`, `label`), and pawsx_en.jsonl and
+pawsx_ko.jsonl (`a`, `b`, `same`). Audits count as misses. A whole run takes about a quarter of an hour.
+"""
+
+import argparse
+import json
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import asdict
+from functools import cache
+from pathlib import Path
+
+from semantic_bench import streams
+from semantic_bench.replay import Result, replay_learning, replay_threshold, served_from_cold
+from semantic_bench.simulation import Judge, RememberingGuards, Request
+
+from cache.policy.classifier import classify
+from cache.semantic.learning import LearningSettings
+from cache.semantic.learning.wording import dense_part
+
+EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
+THRESHOLDS = (0.85, 0.92, 0.96)
+PAIR_FILES = ("pawsx_en", "pawsx_ko")
+SECTIONS = ("learned", "thresholds", "classify", "change", "tail", "partitions", "paws")
+COLUMNS = ("section", "stream", "cache", "hits", "wrong share", "audits", "judge calls", "control answers")
+
+Row = tuple[str, str, Result]  # Stream, cache, result.
+
+
+class Benchmark:
+    """A method for each of `SECTIONS`."""
+
+    def __init__(self, corpus: streams.Corpus, names: Sequence[str], seed: int) -> None:
+        self._corpus, self._names, self._seed = corpus, names, seed
+        self._judges = {"perfect judge": Judge(), "noisy judge": Judge(0.05, 0.01, seed=seed)}
+        self._stream = cache(corpus.stream)
+        self._guards = RememberingGuards()
+
+    def learned(self) -> Iterator[Row]:
+        for name, requests in self._streams():
+            yield from self._with_each_judge(name, requests)
+
+    def thresholds(self) -> Iterator[Row]:
+        for name, requests in self._streams():
+            for threshold in THRESHOLDS:
+                yield name, f"cosine ≥ {threshold}", replay_threshold(requests, threshold, None)
+                yield (
+                    name,
+                    f"cosine ≥ {threshold}, guarded",
+                    replay_threshold(requests, threshold, self._guards),
+                )
+
+    def classify(self) -> Iterator[Row]:
+        def skips(text: str) -> bool:
+            traits = classify(text)
+            return traits.personal or traits.content_type == "realtime"
+
+        for name, requests in self._streams():
+            yield from self._with_each_judge(name, requests, skips)
+
+    def change(self) -> Iterator[Row]:
+        for name, requests in self._streams():
+            yield from self._with_each_judge(name, streams.topics_change(requests, self._seed))
+
+    def tail(self) -> Iterator[Row]:
+        """Made from the stream with the most labels."""
+        name, requests = max(self._streams(), key=lambda stream: len({r.label for r in stream[1]}))
+        for share, times in ((0.05, 10), (0.25, 2)):
+            tail = streams.long_tail(requests, self._seed, share, times)
+            yield from self._with_each_judge(f"{name}, {share:.0%} of topics asked {times} times", tail)
+
+    def partitions(self) -> Iterator[Row]:
+        mixed = streams.side_by_side([requests for _, requests in self._streams()], self._seed)
+        yield from self._with_each_judge(" + ".join(self._names), mixed)
+
+    def paws(self) -> Iterator[Row]:
+        """Each pair in a cache of its own. Only the different pairs are asked, so every hit is wrong."""
+        threshold = LearningSettings().threshold
+        for name in PAIR_FILES:
+            pairs = [(a, b) for a, b, same in self._corpus.pairs(name) if not same]
+            by_cosine = sum(bool(dense_part(a.vector) @ dense_part(b.vector) >= threshold) for a, b in pairs)
+            from_cold = sum(served_from_cold(a, b, self._guards) for a, b in pairs)
+            yield (
+                f"{name}, different pairs",
+                f"cosine ≥ {threshold}",
+                Result(len(pairs), by_cosine, by_cosine),
+            )
+            yield f"{name}, different pairs", "learned, from cold", Result(len(pairs), from_cold, from_cold)
+
+    def _streams(self) -> Iterator[tuple[str, list[Request]]]:
+        for name in self._names:
+            yield name, streams.shuffled(self._stream(name), self._seed) if self._seed else self._stream(name)
+
+    def _with_each_judge(
+        self, name: str, requests: Sequence[Request], skips: Callable[[str], bool] = lambda text: False
+    ) -> Iterator[Row]:
+        for label, judge in self._judges.items():
+            yield name, f"learned, {label}", replay_learning(requests, self._guards, judge, self._seed, skips)
+
+
+def table_line(section: str, stream: str, cache_name: str, result: Result) -> str:
+    """Audits, judge calls and control answers are per request."""
+    cells = (
+        section,
+        stream,
+        cache_name,
+        f"{result.num_hits / result.num_requests:.1%}",
+        f"{result.num_wrong / max(result.num_hits, 1):.2%} ({result.num_wrong} of {result.num_hits})",
+        f"{result.num_audits / result.num_requests:.1%}",
+        f"{result.num_judge_calls / result.num_requests:.2f}",
+        f"{result.num_control_generations / result.num_requests:.1%}",
+    )
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("data", type=Path, help="the data folder")
+    parser.add_argument("--sections", nargs="+", choices=SECTIONS, default=SECTIONS)
+    parser.add_argument(
+        "--streams", nargs="+", default=["banking77", "stylekqc"], help="file names less .jsonl"
+    )
+    parser.add_argument("--seed", type=int, default=0, help="any but 0 also reshuffles the streams")
+    parser.add_argument("--embedder", default=EMBEDDER)
+    parser.add_argument("--vectors", type=Path, help="a folder that keeps embeddings between runs")
+    parser.add_argument(
+        "--out", type=Path, default=Path("results"), help="gets semantic.md and semantic.json"
+    )
+    args = parser.parse_args()
+
+    benchmark = Benchmark(streams.Corpus(args.data, args.embedder, args.vectors), args.streams, args.seed)
+    lines = [f"| {' | '.join(COLUMNS)} |", "|---" * len(COLUMNS) + "|"]
+    print(*lines, sep="\n")
+    rows = []
+    for section in args.sections:
+        for stream, cache_name, result in getattr(benchmark, section)():
+            lines.append(table_line(section, stream, cache_name, result))
+            print(lines[-1], flush=True)
+            rows.append({"section": section, "stream": stream, "cache": cache_name, **asdict(result)})
+
+    report = {"embedder": args.embedder, "seed": args.seed, "settings": LearningSettings().model_dump()}
+    args.out.mkdir(parents=True, exist_ok=True)
+    (args.out / "semantic.md").write_text("\n".join(lines) + "\n", encoding="utf-8")
+    (args.out / "semantic.json").write_text(json.dumps({**report, "rows": rows}, indent=2) + "\n")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,88 @@
+"""Replays a stream through a fixed threshold or through the learning cache, and counts."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cache.semantic.learning import Calibration, LearningSettings, Neighbour, Question, Reader, decide
+from cache.semantic.learning.wording import dense_part
+from cache.semantic.learning.wrong_share import Estimate
+
+from .simulation import Judge, Request, SimulatedCache
+
+_NUM_GUARDED_TRIES = 3
+
+
+@dataclass(frozen=True)
+class Result:
+    num_requests: int
+    num_hits: int
+    num_wrong: int
+    num_audits: int = 0
+    num_wrong_audits: int = 0  # Would have been wrong hits.
+    num_judge_calls: int = 0
+    num_control_generations: int = 0
+    decision_cpu_ms: float | None = None
+    final_estimate: Estimate | None = None
+
+
+def replay_learning(
+    requests: Sequence[Request],
+    guards: Reader,
+    judge: Judge,
+    seed: int,
+    skips: Callable[[str], bool] = lambda text: False,
+) -> Result:
+    """A request that `skips` the semantic tier is a miss that stores nothing."""
+    cache = SimulatedCache(guards, judge, seed=seed)
+    counts: Counter[tuple[bool, bool]] = Counter()
+    for request in requests:
+        if not skips(request.question.text) and (decision := cache.ask(request)).hit:
+            counts[decision.audit, cache.is_wrong(request, decision)] += 1
+    return Result(
+        num_requests=len(requests),
+        num_hits=counts[False, False] + counts[False, True],
+        num_wrong=counts[False, True],
+        num_audits=counts[True, False] + counts[True, True],
+        num_wrong_audits=counts[True, True],
+        num_judge_calls=cache.counts["judge_calls"],
+        num_control_generations=cache.counts["control_generations"],
+        decision_cpu_ms=round(1000 * cache.decision_cpu_s / cache.now_s, 2),
+        final_estimate=cache.calibration.estimate,
+    )
+
+
+def replay_threshold(requests: Sequence[Request], threshold: float, guards: Reader | None) -> Result:
+    """Cosine alone, or with `guards` the nearest entry that they have no doubt about."""
+    vectors = dense_part(np.stack([request.question.vector for request in requests]))
+    stored_vectors = np.empty_like(vectors)
+    stored: list[Request] = []
+    num_hits = num_wrong = 0
+    for request, vector in zip(requests, vectors, strict=True):
+        cosines = stored_vectors[: len(stored)] @ vector
+        close = sorted(np.flatnonzero(cosines >= threshold).tolist(), key=cosines.__getitem__, reverse=True)
+        for entry in (stored[position] for position in close[:_NUM_GUARDED_TRIES]):
+            if not guards or not guards.compare(*(guards.read(r.question.text) for r in (request, entry))):
+                num_hits += 1
+                num_wrong += entry.label != request.label
+                break
+        else:
+            stored_vectors[len(stored)] = vector
+            stored.append(request)
+    return Result(len(requests), num_hits, num_wrong)
+
+
+def served_from_cold(stored: Question, asked: Question, guards: Reader) -> bool:
+    """Whether a cache that holds one entry and no evidence serves it."""
+    decision = decide(
+        asked,
+        [Neighbour("stored", stored.text, stored.vector, "stored")],
+        guards,
+        Calibration(),
+        LearningSettings(),
+        now_s=0,
+        draw=1,
+    )
+    return decision.hit is not None
