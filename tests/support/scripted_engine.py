@@ -452,7 +452,7 @@ class Server:
         )
 
     def remember(self, prompt, salt):
-        """How many tokens were known. As in vLLM: whole blocks, chained from the salt, never the last token."""
+        """Count known tokens as vLLM does: whole blocks, chained from the salt, never the last token."""
         if len(self.blocks) > MAX_BLOCKS:
             self.blocks.clear()
         size, chain, num_known = BLOCK_TOKENS * CHARS_PER_TOKEN, hash(salt), 0

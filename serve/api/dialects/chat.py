@@ -12,7 +12,7 @@ from serve.api.dialects.turns import question_of, scan, sole_text
 
 _WHOLE = ("role", "finish_reason", "stop_reason", "id", "type", "name")
 _REASONING = ("reasoning", "reasoning_content")
-_EMPTY_MESSAGE = {"role": "assistant"} | dict.fromkeys(
+_EMPTY_MESSAGE: Json = {"role": "assistant"} | dict.fromkeys(
     ("content", "refusal", "annotations", "audio", "function_call", "reasoning")
 )
 _EMPTY_CHOICE = dict.fromkeys(
@@ -70,8 +70,10 @@ class Chat(ConversationDialect, ChoicesDialect):
             calls.setdefault(piece.pop("index"), []).append(piece)
         if calls:
             message["tool_calls"] = [_join_call(calls[index]) for index in sorted(calls)]
-        if calls or message["reasoning"]:
-            # A stream opens with `content: ""` even where the plain answer has none.
+        # Every stream opens with `content: ""`. vLLM's plain answer keeps that beside a named tool's call,
+        # which finishes with "stop", and has null beside other calls and beside bare reasoning.
+        is_named_call = calls and choice.get("finish_reason") == "stop"
+        if (calls or message["reasoning"]) and not is_named_call:
             message["content"] = message["content"] or None
         return _EMPTY_CHOICE | choice | {"message": message}
 
@@ -86,7 +88,7 @@ class Chat(ConversationDialect, ChoicesDialect):
 
     def _choice_chunks(self, choice: Json) -> Iterator[Json]:
         message = {k: v for k, v in choice["message"].items() if v is not None}
-        blank = {"index": choice.get("index", 0), "delta": {}, "logprobs": None, "finish_reason": None}
+        blank: Json = {"index": choice.get("index", 0), "delta": {}, "logprobs": None, "finish_reason": None}
         opening = {"role": message.pop("role", "assistant"), "content": "" if "content" in message else None}
         yield {**blank, "delta": opening}
         if reasoning := {k: message.pop(k) for k in _REASONING if k in message}:

@@ -42,7 +42,7 @@ class ChoicesDialect(Dialect):
 
     def pack(self, answer: Json) -> bytes:
         packer = Packer()
-        kept = {k: None if k in _PER_REQUEST else v for k, v in answer.items()}
+        kept: Json = {k: None if k in _PER_REQUEST else v for k, v in answer.items()}
         kept |= {k: packer.share(answer[k]) for k in (*_ON_FIRST_CHUNK, "usage") if k in answer}
         kept |= {"id": ID, "created": CREATED}
         kept["choices"] = [self._share_choice(choice, packer) for choice in answer["choices"]]

@@ -73,7 +73,7 @@ def _emit_part(packer: Packer, place: Json, kind: str, part: Json) -> None:
     else:
         field, stem = _STREAMED_PARTS[kind]
         logprobs: Json = {"logprobs": part.get("logprobs") or []} if kind == "output_text" else {}
-        opening = {**part, field: "", **{name: [] for name in logprobs}}
+        opening: Json = {**part, field: "", **{name: [] for name in logprobs}}
         _emit(packer, "response.content_part.added", **place, part=opening)
         _emit(packer, f"{stem}.delta", **place, delta=part[field], **logprobs)
         _emit(packer, f"{stem}.done", **place, **{field: part[field]}, **logprobs)
