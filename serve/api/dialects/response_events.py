@@ -49,7 +49,7 @@ def _pack_item(packer: Packer, index: int, original: Json) -> Json:
         shared_parts = [{k: packer.share(v) for k, v in part.items()} for part in parts]
         item["content"] = shared_parts or original["content"]
 
-    opening = {**item, "status": "in_progress"} | ({"content": []} if parts else {})
+    opening: Json = {**item, "status": "in_progress"} | ({"content": []} if parts else {})
     field, stem = _STREAMED_CALLS.get(kind, ("", ""))
     _emit(
         packer,
