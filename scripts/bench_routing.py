@@ -4,7 +4,7 @@ python scripts/bench_routing.py mooncake_conversation.jsonl
 """
 
 import argparse
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from statistics import median
 from typing import Any
@@ -80,21 +80,22 @@ def main() -> None:
         timeline = Timeline()
         gateways = Gateways(args.gateways, args.replicas, lost_share, timeline, args.seed)
         rows.append(measure(name, fresh(), gateways, timeline) | decision_times(gateways.timings_ns))
-    for name, build in {
+    baselines: dict[str, Callable[[list[Replica]], Policy]] = {
         "round robin": round_robin,
         "longest match": longest_match,
         "consistent hashing, 1 block": lambda replicas: consistent_hashing(replicas, 1),
         "consistent hashing, 2 blocks": lambda replicas: consistent_hashing(replicas, 2),
-    }.items():
+    }
+    for name, build in baselines.items():
         replicas = fresh()
         rows.append(measure(name, replicas, build(replicas), Timeline()))
 
     details = {name: getattr(args, name) for name in ("replicas", "blocks", "gateways", "speed", "seed")}
     details |= {"trace": args.trace.name, "median_prompt_tokens": median(r.num_prompt_tokens for r in trace)}
-    title = f"Routing {len(trace):,} requests: {args.gateways} gateways, {args.replicas} replicas of {args.blocks:,} blocks"
+    cluster = f"{args.gateways} gateways, {args.replicas} replicas of {args.blocks:,} blocks"
     report(
         "routing",
-        title,
+        f"Routing {len(trace):,} requests: {cluster}",
         rows,
         bars("policy", "blocks reused %", "busiest / mean"),
         folder=args.out,

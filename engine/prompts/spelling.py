@@ -1,5 +1,6 @@
 """Finds registered texts that differ from a given one only in line ends, trailing spaces or Unicode form."""
 
+import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 
@@ -7,10 +8,15 @@ from engine.prompts.prompt import Prompt
 
 WINDOW_CHARS = 192
 EDGE_CHARS = 32
+# Normalising a run of combining marks takes quadratic time, and no language has runs this long.
+_SYMBOL = r"[^\w\x00-\x7f]"
+LONG_SYMBOL_RUN = re.compile(rf"(?<!{_SYMBOL}){_SYMBOL}{{512}}")
 
 
 def fold(text: str) -> str:
-    lines = unicodedata.normalize("NFC", text).replace("\r\n", "\n").replace("\r", "\n").split("\n")
+    if not unicodedata.is_normalized("NFC", text) and not LONG_SYMBOL_RUN.search(text):
+        text = unicodedata.normalize("NFC", text)
+    lines = text.replace("\r\n", "\n").replace("\r", "\n").split("\n")
     return "\n".join([line.rstrip(" \t") for line in lines]).rstrip("\n")
 
 

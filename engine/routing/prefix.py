@@ -11,7 +11,7 @@ BYTES_PER_TOKEN = 4
 MAX_BLOCKS = 1024
 # Blocks grow from 128 bytes to 4 KiB, so that short prompts are told apart and long ones stay cheap.
 # OFFSETS[n] is the length of the first n blocks. Changing it changes the format of the news.
-OFFSETS = tuple(accumulate((128 << min(5, index // 4) for index in range(MAX_BLOCKS)), initial=0))
+OFFSETS = tuple(accumulate((128 << min(5, index // 16) for index in range(MAX_BLOCKS)), initial=0))
 _BLOCKS = [slice(start, end) for start, end in pairwise(OFFSETS)]
 
 

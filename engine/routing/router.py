@@ -106,8 +106,7 @@ class Router:
         if self._peers.is_cut_off(now):
             # Another gateway may have sent the unknown part already. Without talking, both can
             # derive the same home for it from its first block (rendezvous hashing).
-            is_new = prefix.affinity is not None or not self._continues(prefix, matches, num_known)
-            if is_new:
+            if prefix.affinity is not None or not _is_held_by_one(matches, num_known):
                 num_unknown_bytes = prefix.num_bytes - OFFSETS[num_known]
                 costs[min(costs, key=rank)] -= min(num_unknown_bytes, HOME_REQUESTS * request_bytes)
             return min(costs, key=lambda replica: (costs[replica], rank(replica)))
@@ -115,10 +114,6 @@ class Router:
         lowest = min(costs.values())
         tied = [replica for replica, cost in costs.items() if cost == lowest]
         return min(tied, key=lambda replica: (self._beliefs[replica].intake_bytes(now), rank(replica)))
-
-    def _continues(self, prefix: Prefix, matches: dict[str, tuple[int, int]], num_known: int) -> bool:
-        """Whether one replica alone has the known part: then it is a conversation's, and has a home."""
-        return num_known > 0 and sum(num_sent == num_known for _, num_sent in matches.values()) == 1
 
     def _belief(self, replica: str, now: float) -> Belief:
         belief = self._beliefs.get(replica)
@@ -128,3 +123,8 @@ class Router:
             belief = self._beliefs[replica] = Belief(self._settings.max_blocks_per_replica, now)
         belief.seen_at = now
         return belief
+
+
+def _is_held_by_one(matches: dict[str, tuple[int, int]], num_known: int) -> bool:
+    """Then the request most likely continues a conversation, which has a home already."""
+    return num_known > 0 and sum(num_sent == num_known for _, num_sent in matches.values()) == 1

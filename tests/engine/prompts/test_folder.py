@@ -1,0 +1,55 @@
+import unicodedata
+
+import pytest
+
+from engine.prompts import PromptError
+from engine.prompts.folder import read_folder
+
+FILES = {
+    "고객 상담.md": "첫 줄\n둘째 줄\n",
+    "plain.txt": "one\ntwo",
+    "rich.yaml": "text: |\n  one\n  two\nturns:\n  - {role: user, content: hi}\ntenants: [acme]\n",
+    "data.json": '{\n"text": "one\\ntwo"}',
+}
+
+
+def test_the_editor_and_file_system_make_no_difference(tmp_path):
+    plain, odd = tmp_path / "plain", tmp_path / "odd"
+    plain.mkdir()
+    (odd / "drafts.md").mkdir(parents=True)
+    for name, content in FILES.items():
+        (plain / name).write_bytes(content.encode())
+        stem, suffix = unicodedata.normalize("NFD", name).split(".")
+        (odd / f"{stem}.{suffix.upper()}").write_bytes(content.replace("\n", "\r\n").encode("utf-8-sig"))
+    for ignored in ("._plain.txt", ".DS_Store", "plain.txt~"):
+        (odd / ignored).write_bytes(b"\xff")
+    drafts = read_folder(plain)
+    assert read_folder(odd) == drafts
+    assert drafts["고객 상담"].text == "첫 줄\n둘째 줄"
+    assert (drafts["rich"].tenants, drafts["rich"].turns[0].content) == (["acme"], "hi")
+    assert drafts["plain"] == drafts["data"]
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "cause"),
+    [
+        ("a.txt", "안녕".encode("cp949"), "not UTF-8"),
+        ("a.txt", b"\n", "at least 1 character"),
+        ("a.yaml", b"text: [", "line 1"),
+        ("a.yaml", b"", "valid dictionary"),
+        ("a.yaml", b"text: a\ntenant: b", "tenant: Extra"),
+        ("a.json", b"{", "line 1"),
+        ("a!.txt", b"a", "cannot name a prompt"),
+        ("good.txt", b"a", "good.md already defines"),
+    ],
+)
+def test_errors_name_the_file_and_cause(tmp_path, name, content, cause):
+    (tmp_path / "good.md").write_text("fine")
+    (tmp_path / name).write_bytes(content)
+    with pytest.raises(PromptError, match=f"{name}: .*{cause}"):
+        read_folder(tmp_path)
+
+
+def test_a_missing_folder_is_an_error(tmp_path):
+    with pytest.raises(PromptError, match="nowhere: No such"):
+        read_folder(tmp_path / "nowhere")

@@ -1,0 +1,234 @@
+import asyncio
+import json
+import unicodedata
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pydantic import ValidationError
+
+from cache.link import RedisLink
+from cache.settings import RedisSettings
+from cache.table import Table
+from engine.prompts import Prompt, PromptConflict, PromptDraft, PromptError, Registry, UnknownPrompt
+from engine.prompts.spelling import Spellings, fold
+
+
+@pytest.fixture
+async def connect(redis_server, monkeypatch):
+    monkeypatch.setattr("cache.table.LEASE_S", 0)
+    link = RedisLink(RedisSettings(url=redis_server.url))
+
+    async def connect(name="prompts"):
+        table = Table(link, name)
+        await table.sync()
+        return Registry(table)
+
+    yield connect
+    await link.close()
+
+
+@pytest.fixture
+async def registry(connect):
+    return await connect()
+
+
+def draft(text, **fields):
+    return PromptDraft(text=text, **fields)
+
+
+def tool(*parameters):
+    properties = {name: {"type": "string"} for name in parameters}
+    return {"type": "function", "function": {"name": "find", "parameters": {"properties": properties}}}
+
+
+def nfd(text):
+    return unicodedata.normalize("NFD", text)
+
+
+async def test_versions_are_numbered_and_an_equal_draft_adds_none(registry):
+    numbers = [(await registry.put("p", draft(text))).version for text in ("a", "b", "b", "a")]
+    assert numbers == [1, 2, 2, 1]
+    assert [prompt.text for prompt in registry.versions("p")] == ["a", "b"]
+    assert [prompt.version for prompt in registry.defaults()] == [1]
+
+
+async def test_rollback_retraces_defaults_and_skips_staged_versions(registry):
+    await registry.put("p", draft("first"), make_default=False)
+    await registry.put("p", draft("staged"), make_default=False)
+    assert registry.get("p").text == "first"
+    await registry.put("p", draft("third"))
+    await registry.set_default("p", 2)
+    assert [(await registry.rollback("p")).version for _ in range(2)] == [3, 1]
+    with pytest.raises(PromptError, match="no earlier default"):
+        await registry.rollback("p")
+    with pytest.raises(UnknownPrompt, match="no version 9"):
+        await registry.set_default("p", 9)
+
+
+async def test_numbers_are_not_reused_after_a_delete_even_across_an_export(registry, connect):
+    await registry.put("p", draft("a"))
+    await registry.delete("p")
+    assert registry.defaults() == []
+    with pytest.raises(UnknownPrompt):
+        registry.get("p", 1)
+    other = await connect("other")
+    await other.restore(registry.export())
+    assert [(await each.put("p", draft("b"))).version for each in (registry, other)] == [2, 2]
+
+
+async def test_racing_gateways_get_different_numbers(connect):
+    gateways = [await connect() for _ in range(4)]
+    prompts = await asyncio.gather(*(each.put("p", draft(f"text {i}")) for i, each in enumerate(gateways)))
+    assert sorted(prompts, key=lambda prompt: prompt.version) == (await connect()).versions("p")
+    assert {prompt.version for prompt in prompts} == {1, 2, 3, 4}
+
+
+async def test_key_order_in_tools_is_kept_and_makes_a_version(registry, connect):
+    await registry.put("p", draft("a", tools=[tool("y", "x")]))
+    assert (await registry.put("p", draft("a", tools=[tool("x", "y")]))).version == 2
+    assert json.dumps((await connect()).render("p", 1, {}, "t").tools) == json.dumps([tool("y", "x")])
+
+
+async def test_variables_are_substituted_once_in_text_and_turns(registry):
+    turns = [{"role": "user", "content": "I am {{이름}}"}]
+    prompt = await registry.put("상담", draft('{{"json": 1}} {{ a }} {{b}} {{a}}', turns=turns))
+    assert prompt.static_prefix == '{{"json": 1}} '
+    rendered = registry.render(nfd("상담"), None, {"a": r"{{b}}\1", "b": [True], "이름": "", "x": 1}, "t")
+    assert rendered.text == r'{{"json": 1}} {{b}}\1 [true] {{b}}\1'
+    assert rendered.turns == [{"role": "user", "content": "I am "}]
+    with pytest.raises(PromptError, match="b, 이름"):
+        registry.render("상담", None, {"a": 0, "b": None}, "t")
+
+
+async def test_a_repeated_variable_cannot_blow_up_a_request(registry):
+    await registry.put("p", draft("{{a}}" * 10_000))
+    with pytest.raises(PromptError, match="would exceed"):
+        registry.render("p", None, {"a": "x" * 100_000}, "t")
+
+
+async def test_limiting_the_default_to_tenants_hides_every_version_from_others(registry):
+    with pytest.raises(UnknownPrompt) as absent:
+        registry.render("p", 1, {}, "other")
+    await registry.put("p", draft("open"))
+    await registry.put("p", draft("closed", tenants=["acme"]), make_default=False)
+    assert registry.render("p", None, {}, "other").text == "open"
+    with pytest.raises(UnknownPrompt):
+        registry.render("p", 2, {}, "other")
+    await registry.set_default("p", 2)
+    with pytest.raises(UnknownPrompt) as hidden:
+        registry.render("p", 1, {}, "other")
+    assert str(hidden.value) == str(absent.value)
+    assert registry.recognise("open", "other") is registry.recognise("closed", "other") is None
+    assert registry.recognise("open", "acme").version == 1
+
+
+async def test_only_harmless_differences_are_recognised(registry):
+    text = "\n".join(f"규칙 {i}: 친절하게 답하세요." for i in range(200))
+    prompt = await registry.put("p", draft(text))
+    for variant in (
+        text,
+        nfd(text),
+        text.replace("\n", " \t\r\n") + "\n",
+        text.replace("\n", " " * 500 + "\n"),
+    ):
+        assert registry.recognise(variant, "t") == prompt
+    for variant in ("", " " + text, text + ".", text.replace("100", "l00"), text.replace("100", "１00")):
+        assert registry.recognise(variant, "t") is None
+
+
+def test_an_endless_run_of_combining_marks_is_not_normalised():
+    marks = "a" + "\u0301\u0316" * 1000
+    assert fold(marks + " \r\n") == marks
+
+
+async def test_an_exact_spelling_is_preferred_and_then_the_default(registry):
+    await registry.put("p", draft("a\r\nb"))
+    await registry.put("p", draft("a\nb"))
+    assert [registry.recognise(text, "t").version for text in ("a\r\nb", "a \nb")] == [1, 2]
+
+
+@given(st.lists(st.sampled_from(["각", "é", "a", "\n", " ", " " * 90, "한글" * 20]), min_size=1, max_size=60))
+def test_the_quick_look_at_the_edges_never_hides_a_match(pieces):
+    prompt = Prompt(text="".join(pieces), name="p", version=1, created_at=0)
+    variant = nfd(prompt.text).replace("\n", "  \r\n") + " \n"
+    assert fold(variant) == fold(prompt.text)
+    assert Spellings([prompt]).matches(variant) == [prompt]
+
+
+async def test_an_export_restores_numbers_defaults_and_history(registry, connect):
+    for text in "abc":
+        await registry.put("p", draft(text, tools=[tool("y", "x")]))
+    await registry.set_default("p", 1)
+    exported = json.loads(json.dumps(registry.export()))
+    await registry.delete("p")
+    for target in (registry, await connect("other")):
+        await target.restore(exported)
+        await target.restore(exported)
+        assert json.dumps(target.export()) == json.dumps(exported)
+        assert (await target.rollback("p")).version == 3
+
+
+async def test_a_conflicting_import_changes_nothing(registry, connect):
+    other = await connect("other")
+    await other.load({"a": draft("new"), "p": draft("theirs")})
+    await registry.put("p", draft("ours"))
+    for _ in range(2):
+        before = registry.export()
+        with pytest.raises(PromptConflict, match="p v1"):
+            await registry.restore(other.export())
+        assert (await connect()).export() == before
+        if registry.defaults():
+            await registry.delete("p")
+
+
+VERSION = {"text": "a", "name": "p", "version": 1, "created_at": 0}
+
+
+@pytest.mark.parametrize(
+    "exported",
+    [
+        [],
+        {"format": 2, "prompts": {}},
+        {"format": 1, "prompts": {"p": {"default": 2, "versions": [VERSION]}}},
+        {"format": 1, "prompts": {"p": {"default": None, "versions": [VERSION]}}},
+        {"format": 1, "prompts": {"p": {"default": 1, "versions": [VERSION, VERSION]}}},
+        {"format": 1, "prompts": {"q": {"default": 1, "versions": [VERSION]}}},
+    ],
+)
+async def test_a_malformed_export_is_refused(registry, exported):
+    with pytest.raises(PromptError, match="not a prompt export"):
+        await registry.restore(exported)
+
+
+async def test_loading_an_unchanged_folder_keeps_a_rollback(registry):
+    await registry.load({"p": draft("a")})
+    assert [prompt.version for prompt in await registry.load({"p": draft("b")})] == [2]
+    await registry.rollback("p")
+    assert await registry.load({"p": draft("b")}) == []
+    assert registry.get("p").text == "a"
+    await registry.load({"p": draft("c")})
+    assert registry.get("p").version == 3
+
+
+@pytest.mark.parametrize("name", ["", "a/b", "a:1", "a\n", "..", "x" * 129])
+async def test_bad_names_are_refused(registry, name):
+    with pytest.raises(PromptError, match="cannot name a prompt"):
+        await registry.put(name, draft("a"))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"text": ""},
+        {"text": "가" * 400_000},
+        {"text": "\ud800"},
+        {"text": "a", "tenant": "acme"},
+        {"text": "a", "turns": [{"role": "system", "content": "b"}]},
+        {"text": "a", "tools": [{"name": "find"}]},
+        {"text": "a", "tools": [tool("x"), tool("y")]},
+    ],
+)
+def test_bad_drafts_are_refused(fields):
+    with pytest.raises(ValidationError):
+        PromptDraft(**fields)
