@@ -7,8 +7,10 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 from sentence_transformers import SentenceTransformer
+from sentence_transformers.util import batch_to_device
 
 from cache.semantic.batching import Batcher, Worker
+from cache.semantic.half_weights import halve_weights
 from cache.semantic.learning import Question, index_vector
 from cache.semantic.settings import SemanticSettings
 
@@ -33,15 +35,18 @@ class Encoder:
         self._prefix = settings.query_prefix
         self._threads = settings.cpu_threads
         self._model = SentenceTransformer(settings.embedder, device=self.device).eval()
+        # A name may come to mean other weights.
+        weights = [tensor.flatten()[-4:].tolist() for tensor in self._model.parameters()]
         if self.device == "cuda":
             self._model.half()
+        else:
+            halve_weights(self._model.float())
         self.window_tokens: int = self._model.max_seq_length
         dense = self._dense(["warm up"])[0]
         # Any change to the way wording is sketched shows in this vector.
         probe = index_vector("Which version? 어느 버전?", np.ones_like(dense))
         self.dimensions = len(probe)
-        revision = getattr(getattr(self._model[0], "config", None), "_commit_hash", None)
-        identity = (VECTOR_FORMAT, settings.embedder, revision, self._prefix, np.sign(probe).tolist())
+        identity = (VECTOR_FORMAT, settings.embedder, weights, self._prefix, np.sign(probe).tolist())
         self.version = hashlib.blake2b(repr(identity).encode(), digest_size=6).hexdigest()
 
     def encode(self, texts: Sequence[str]) -> list[Question | None]:
@@ -57,8 +62,10 @@ class Encoder:
 
     def _dense(self, texts: Sequence[str]) -> np.ndarray:
         torch.set_num_threads(self._threads)
-        vectors = self._model.encode(list(texts), prompt=self._prefix, batch_size=64, show_progress_bar=False)
-        return np.asarray(vectors, np.float32)
+        # `encode` would do the same, after a walk over the whole model that costs a quarter as much again.
+        features = batch_to_device(self._model.preprocess(list(texts), prompt=self._prefix), self.device)
+        with torch.inference_mode():
+            return np.asarray(self._model(features)["sentence_embedding"].float().cpu())
 
 
 class Embedder:

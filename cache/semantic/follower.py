@@ -1,5 +1,6 @@
 """Keeps the index equal to Redis: by the log of changes, and by a scan whenever the log has a gap."""
 
+import asyncio
 import time
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -13,7 +14,7 @@ from cache.semantic.records import DONE, Record, Records, encode_vector
 from cache.store.lua import script
 
 _PAGE = 200
-# So many entries without a vector are embedded before a lookup goes on. An import of more must not hold it up.
+# So many entries with no vector are embedded before a lookup goes on. A large import must not hold it up.
 _MAX_EMBEDDED_AT_ONCE = 4
 
 # A position always names a row of the log, so that its absence proves a gap. An empty log is given a row.
@@ -43,11 +44,8 @@ class Follower:
         self._pages = Batcher[None, bool](self._read_page, max_size=10_000)
         self._backlog: dict[str, None] = {}
         self._num_gaps, self._num_gaps_scanned = 0, 0
+        self.rebuilt = asyncio.Event()
         self.given: set[str] = set()  # Entries with no `answer`, which no model wrote.
-
-    @property
-    def is_rebuilding(self) -> bool:
-        return self._position is None or self._num_gaps_scanned < self._num_gaps
 
     async def catch_up(self) -> bool:
         """Apply a page of the log, read after this call began. True if that was not the last page."""
@@ -69,6 +67,8 @@ class Follower:
         for step in steps(list(unseen), _PAGE):
             await self._refresh(step)
         self._num_gaps_scanned = num_gaps
+        if num_gaps == self._num_gaps:
+            self.rebuilt.set()
 
     def recheck(self, ids: Iterable[str]) -> None:
         """Have these entries read again soon, and dropped if they are gone."""
@@ -92,12 +92,13 @@ class Follower:
     async def _read_page(self, callers: list[None]) -> list[bool]:
         changes = await self._store.changes(just_before(self._position), _PAGE) if self._position else []
         if not changes or changes[0].position != self._position:
-            # Trimmed, evicted or flushed. What is left of the log is read at once, and the scan finds the rest.
+            # Trimmed, evicted or flushed. What is left is read at once, and the scan finds the rest.
             newest = (await self._store.link.run(NEWEST_POSITION)).decode()
             changes = await self._store.changes("0", _PAGE) if self._position else []
             await self._refresh([change.id for change in changes], _MAX_EMBEDDED_AT_ONCE)
             self._position = newest
             self._num_gaps += 1
+            self.rebuilt.clear()
             return [False] * len(callers)
         await self._refresh([change.id for change in changes[1:]], _MAX_EMBEDDED_AT_ONCE)
         self._position = changes[-1].position

@@ -1,4 +1,4 @@
-"""What the gateway and the semantic tier say to each other. The gateway imports this, so it must stay light."""
+"""What the gateway and the semantic tier say to each other. It must stay light to import."""
 
 from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field

@@ -15,8 +15,8 @@ class SemanticSettings(Settings):
     )
     query_prefix: str = Field("", description='Put before every question, such as "query: " for E5 models.')
     mode: Literal["learned", "threshold", "shadow", "off"] = Field(
-        "threshold",
-        description="`learned` serves what `max_error` allows; `threshold` serves by cosine and guards alone; "
+        "learned",
+        description="`learned` serves what `max_error` allows; `threshold` goes by cosine and guards; "
         "`shadow` learns and measures but serves nothing.",
     )
     threshold: float = Field(

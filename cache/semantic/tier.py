@@ -1,75 +1,243 @@
 """The semantic tier: finds a stored answer for a question that is worded differently."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+import logging
+import math
+import random
+import time
+from collections import Counter
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from cache.link import RedisUnavailable
-from cache.semantic.batching import Worker
 from cache.semantic.embedder import Embedder, Encoder
 from cache.semantic.follower import Follower
 from cache.semantic.guards import Guards
 from cache.semantic.index import Backend, VectorIndex
-from cache.semantic.learning import NUM_NEIGHBOURS
+from cache.semantic.learning import NUM_NEIGHBOURS, LearningSettings, Question
+from cache.semantic.matcher import Matcher, Ruling
 from cache.semantic.messages import Ask, Finding, Query
-from cache.semantic.records import Records
+from cache.semantic.records import Nearby, Records
 from cache.semantic.settings import SemanticSettings
-from cache.semantic.threshold import match_by_threshold
+from cache.semantic.teaching.feedback import Feedback
+from cache.semantic.teaching.judge import Judge, spend_a_call
+from cache.semantic.teaching.ledger import Ledger
+from cache.semantic.teaching.reviewer import Reviewer
+from cache.semantic.teaching.samples import Samples
+from cache.semantic.teaching.standing import standing
 from cache.store import Store
+
+logger = logging.getLogger("warmfront.semantic")
+
+_REDIS_DEADLINE_S = 1.0  # Callers have shorter deadlines of their own, and cancel.
+_START_WAIT_S = 5.0  # A longer rebuild goes on behind the first requests.
+_NUM_REVIEWERS = 4
+# Too few to prove anything by audits, a tenant's first hits are all served, and sampled instead.
+_NUM_FIRST_HITS = 20
+
+
+def load_models(settings: SemanticSettings) -> tuple[Encoder, Guards]:
+    return Encoder(settings), Guards()
 
 
 class SemanticTier:
-    def __init__(self, settings: SemanticSettings, store: Store, ask: Ask) -> None:
-        self._settings, self._store = settings, store
-        self._worker = Worker("guards")
+    """`start` comes before any other call. The calls for people raise `RedisUnavailable`; `find` does not."""
+
+    def __init__(
+        self,
+        settings: SemanticSettings,
+        store: Store,
+        ask: Ask,
+        *,
+        clock: Callable[[], float] = time.time,
+        load: Callable[[SemanticSettings], tuple[Encoder, Guards]] = load_models,
+    ) -> None:
+        self._settings, self._store, self._clock, self._load = settings, store, clock, load
+        shared = settings.model_dump(include=set(LearningSettings.model_fields))
+        self._learning = LearningSettings(**shared)
+        self._judge = Judge(
+            settings, ask, partial(spend_a_call, store.link, settings.judge_calls_per_minute), clock
+        )
+        self._num_pending = 0
+        self._num_hits: Counter[str] = Counter()
+        self._models: dict[str, set[str]] = {}  # By tenant, those seen in a mode that learns.
+        self._jobs: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
-        encoder = await asyncio.to_thread(Encoder, self._settings)
-        self._guards = await asyncio.to_thread(Guards)
-        self._embedder = Embedder(encoder)
-        self._index = VectorIndex(Backend(encoder.dimensions, encoder.device), self._settings.max_entries)
-        self._records = Records(self._store, encoder.version)
-        self._follower = follower = Follower(self._records, self._index, self._embedder, lambda record: None)
-        with suppress(RedisUnavailable):
-            await follower.follow()
-            await follower.rescan_if_needed()
-        jobs = (follower.follow, follower.rescan_if_needed, follower.work_off_backlog, self._index.compact)
-        self._tasks = [asyncio.create_task(_repeat(job, 0.2)) for job in jobs]
+        settings, learning, clock = self._settings, self._learning, self._clock
+        encoder, guards = await asyncio.to_thread(self._load, settings)
+        backend = await asyncio.to_thread(Backend, encoder.dimensions, encoder.device)
+        self._embedder = embedder = Embedder(encoder)
+        self._index = index = VectorIndex(backend, settings.max_entries)
+        self._records = records = Records(self._store, encoder.version)
+        self._ledger = ledger = Ledger(self._store.link, encoder.version, learning)
+        self._samples = samples = Samples(records, settings.sample_ttl_s)
+        self._reviewer = reviewer = Reviewer(records, index, self._judge, ledger, learning, clock)
+        self._follower = follower = Follower(records, index, embedder, reviewer.notice)
+        self._matcher = matcher = Matcher(guards, follower.given, learning, clock)
+        self._feedback = Feedback(embedder, index, records, matcher, ledger, samples, learning, clock)
+        intervals_s = [
+            (follower.follow, 0.1),
+            (follower.rescan_if_needed, 0.1),
+            (follower.work_off_backlog, 0.1),
+            (follower.drop_expired, 10),
+            (index.compact, 1),
+            (ledger.sync_and_rest, 0.2),
+            (samples.store_offered, 0.1),
+            (matcher.forget_old_readings, 5),
+            *[(reviewer.work, 0.1)] * _NUM_REVIEWERS,
+        ]
+        self._jobs = [asyncio.create_task(_repeat(job, interval_s)) for job, interval_s in intervals_s]
+        with suppress(RedisUnavailable, TimeoutError):
+            async with asyncio.timeout(_START_WAIT_S):
+                await ledger.sync()
+                await follower.rebuilt.wait()
 
     async def close(self) -> None:
-        for task in self._tasks:
-            task.cancel()
-        for part in (self._follower, self._embedder, self._index, self._worker):
+        jobs, self._jobs = self._jobs, []
+        if not jobs:
+            return
+        for job in jobs:
+            job.cancel()
+        await asyncio.wait(jobs)
+        for part in (self._follower, self._embedder, self._index, self._matcher):
             await part.close()
 
     async def find(self, query: Query) -> Finding:
-        question, _ = await asyncio.gather(self._embedder.embed(query.text), self._follower.catch_up())
-        if question is None:
-            return Finding(None, "too_long", indexable=False)
-        ids = await self._index.search(query.partition, question.vector, NUM_NEIGHBOURS)
-        nearby = await self._records.nearby(ids, query.requester, query.max_age_s)
-        guards = self._guards
-        match = await self._worker.run(
-            match_by_threshold,
-            question,
-            nearby.neighbours,
-            guards,
-            self._settings.threshold,
-        )
-        served = match.hit.id if match.hit and query.mode != "shadow" else None
-        return Finding(served, match.reason, match.similarity, self._records.fields_for(question, None))
+        if self._num_pending >= self._settings.max_pending:
+            return Finding(None, "overloaded")
+        if not self._store.link.healthy:
+            return Finding(None, "unavailable")
+        self._num_pending += 1
+        try:
+            return await self._find(query)
+        finally:
+            self._num_pending -= 1
 
     async def status(self) -> dict[str, Any]:
+        tenants = sorted({*self._ledger.accounts, *self._models})
         return {
+            "mode": self._settings.mode,
+            "embedder": self._settings.embedder,
             "device": self._embedder.encoder.device,
+            "index_device": self._index.backend.device,
             "num_entries": self._index.num_entries,
             "num_partitions": self._index.num_partitions,
+            "rebuilding": not self._follower.rebuilt.is_set(),
+            "num_unreviewed": self._reviewer.num_waiting,
+            "max_error": self._settings.max_error,
+            "judge": self._judge.status(),
+            "tenants": {tenant: self._standing(tenant) for tenant in tenants},
         }
+
+    async def report_wrong(self, tenant: str, entry_id: str, question: str) -> bool:
+        """Stop serving the entry for this question. False if the tenant has no such entry."""
+        return await self._feedback.report_wrong(tenant, entry_id, question)
+
+    async def samples(self, tenant: str | None) -> list[dict[str, Any]]:
+        return [hit.as_json() for hit in await self._samples.of(tenant)]
+
+    async def review(self, sample_id: str, correct: bool) -> bool:
+        """Count an operator's verdict as a label. False if the sample is gone or already reviewed."""
+        return await self._feedback.review(sample_id, correct)
+
+    async def calibrate(
+        self, tenant: str, pairs: Sequence[tuple[str, str, bool]], store: bool
+    ) -> dict[str, Any]:
+        return await self._feedback.calibrate(tenant, pairs, store)
+
+    async def _find(self, query: Query) -> Finding:
+        question, _ = await asyncio.gather(self._embedder.embed(query.text), self._catch_up())
+        if question is None:
+            return Finding(None, "too_long", indexable=False)
+        try:
+            nearby = await self._nearby(query, question)
+        except RedisUnavailable:
+            return Finding(None, "unavailable", fields=self._records.fields_for(question, None))
+        ruling = await self._rule(query, question, nearby)
+
+        served, reason = None, ruling.reason
+        if ruling.hit is not None:
+            if query.mode == "shadow":
+                reason = "shadow"
+            elif ruling.notes and ruling.notes.audit:
+                reason = "audit"
+            else:
+                served = ruling.hit.id
+        if query.dry_run:
+            return Finding(served, reason, ruling.similarity)
+        self._note(query, ruling, nearby)
+        # Should the entry vanish before it is read, the fresh answer is no audit, and has no case to close.
+        return Finding(
+            served,
+            reason,
+            ruling.similarity,
+            self._records.fields_for(question, None if served else ruling.notes),
+        )
+
+    async def _catch_up(self) -> None:
+        """An index that is behind costs a hit at worst."""
+        with suppress(RedisUnavailable, TimeoutError):
+            async with asyncio.timeout(_REDIS_DEADLINE_S):
+                await self._follower.catch_up()
+
+    async def _nearby(self, query: Query, question: Question) -> Nearby:
+        # After a purge, or under a short max-age, the nearest may be unusable and hide others that are not.
+        for count in (NUM_NEIGHBOURS, 8 * NUM_NEIGHBOURS):
+            ids = await self._index.search(query.partition, question.vector, count)
+            nearby = await self._records.nearby(ids, query.requester, query.max_age_s, _REDIS_DEADLINE_S)
+            if query.max_age_s is None:
+                self._follower.recheck(id for id in ids if id not in nearby.born)
+            if len(ids) < count or 2 * len(nearby.neighbours) >= NUM_NEIGHBOURS:
+                break
+        return Nearby(nearby.neighbours[:NUM_NEIGHBOURS], nearby.born)
+
+    async def _rule(self, query: Query, question: Question, nearby: Nearby) -> Ruling:
+        tenant, model = query.requester.tenant, query.requester.model
+        calibration = self._ledger.account(tenant).calibration
+        if self._judge.has_failed(model):
+            calibration = replace(calibration, checked_s=-math.inf)
+        may_audit = query.mode == "shadow" or (
+            query.may_store
+            and not query.dry_run
+            and self._num_hits[tenant] >= _NUM_FIRST_HITS
+            and self._reviewer.can_audit(tenant, model)
+        )
+        return await self._matcher.match(question, nearby.neighbours, query.mode, calibration, may_audit)
+
+    def _note(self, query: Query, ruling: Ruling, nearby: Nearby) -> None:
+        tenant, rate = query.requester.tenant, self._settings.sample_rate
+        if query.mode == "threshold":
+            self._reviewer.learners.discard(tenant)
+        else:
+            self._reviewer.learners.add(tenant)
+            self._models.setdefault(tenant, set()).add(query.requester.model)
+        if ruling.hit is not None:
+            self._num_hits[tenant] += 1
+            if (
+                query.may_store
+                and rate
+                and (self._num_hits[tenant] <= _NUM_FIRST_HITS or random.random() < rate)
+            ):
+                self._samples.offer(query, ruling, ruling.hit.id, nearby.born[ruling.hit.id])
+
+    def _standing(self, tenant: str) -> dict[str, Any]:
+        models = self._models.get(tenant, set())
+        judge_failed = bool(models) and all(map(self._judge.has_failed, models))
+        return standing(self._ledger.account(tenant), self._learning, judge_failed, self._clock())
 
 
 async def _repeat(job: Callable[[], Awaitable[None]], interval_s: float) -> None:
+    """Every job can start over, so this is the one place where their failures end."""
     while True:
-        with suppress(RedisUnavailable):
+        try:
             await job()
+        except RedisUnavailable:
+            await asyncio.sleep(0.2)
+        except Exception:
+            logger.exception("%s failed, and will run again", job.__qualname__)
+            await asyncio.sleep(5)
         await asyncio.sleep(interval_s)

@@ -1,4 +1,4 @@
-"""Makes FAISS indexes. All store half-precision vectors as they are, so a rebuild loses nothing."""
+"""Makes FAISS indexes. An index only draws up a shortlist, which is then ranked by the stored vectors."""
 
 import math
 from typing import Any, Protocol
@@ -13,10 +13,12 @@ from numpy.typing import NDArray
 
 Floats = NDArray[np.float32]
 
-MAX_NEIGHBOURS = 2048  # The most that a GPU index returns.
+MAX_SHORTLIST = 2048  # The most that a GPU index returns.
 GPU_SCRATCH_BYTES = 128 * 2**20  # Left alone, FAISS takes up to 1.5 GiB.
-_MAX_CELLS = 4096
-_SAMPLES_PER_CELL = 32
+_MAX_FLAT_ROWS = 4096  # On a CPU.
+_MAX_CELLS = 2048
+_SAMPLES_PER_CELL = 24
+_ROWS_PER_SEARCH = 130_000
 
 
 class Searchable(Protocol):
@@ -24,14 +26,11 @@ class Searchable(Protocol):
 
     def add(self, vectors: Floats, /) -> None: ...
     def search(self, vectors: Floats, count: int, /) -> tuple[Floats, NDArray[np.int64]]: ...
-    def reconstruct_batch(self, rows: NDArray[np.int64], /) -> Floats: ...
 
 
 class Backend:
-    def __init__(self, dimensions: int, device: str, rows_per_search: int = 16_000) -> None:
-        """On a CPU, a partition beyond `rows_per_search` is split into cells and only the nearest are read."""
+    def __init__(self, dimensions: int, device: str) -> None:
         self.dimensions = dimensions
-        self._rows_per_search = rows_per_search
         self._gpu: Any = None
         if device == "cuda" and faiss.get_num_gpus():
             self._gpu = faiss.StandardGpuResources()
@@ -40,7 +39,7 @@ class Backend:
 
     def num_cells(self, num_rows: int) -> int:
         """1 means an exhaustive search, which a GPU affords at any size."""
-        if self._gpu or num_rows <= self._rows_per_search:
+        if self._gpu or num_rows <= _MAX_FLAT_ROWS:
             return 1
         return min(int(4 * math.sqrt(num_rows)), _MAX_CELLS)
 
@@ -58,20 +57,23 @@ class Backend:
         return index
 
     def clustered(self, sample: Floats, num_cells: int) -> Searchable:
-        """Takes seconds, but touches no index in use and no GPU, so it may run on another thread."""
+        """Cells of codes of one bit a dimension, since a CPU search is bound by the bytes that it reads.
+
+        Training takes seconds, but touches no index in use and no GPU, so it may run on another thread.
+        """
         self.use_one_core()
-        index = faiss.index_factory(self.dimensions, f"IVF{num_cells},SQfp16", faiss.METRIC_INNER_PRODUCT)
-        index.by_residual = False
-        index.cp.niter, index.cp.min_points_per_centroid = 6, 1
+        num_codes = self.dimensions // math.gcd(self.dimensions, 4)
+        layout = f"IVF{num_cells},PQ{num_codes}x4fs"
+        index = faiss.index_factory(self.dimensions, layout, faiss.METRIC_INNER_PRODUCT)
+        index.cp.niter, index.cp.min_points_per_centroid, index.pq.cp.niter = 6, 1, 8
         index.train(sample)
-        index.make_direct_map()
         searchable: Searchable = index
         return searchable
 
     def limit_search(self, index: Any) -> None:
         """Keep the rows that a search reads about constant while a clustered index grows."""
         if isinstance(index, faiss.IndexIVF):
-            index.nprobe = math.ceil(index.nlist * min(1, self._rows_per_search / max(index.ntotal, 1)))
+            index.nprobe = math.ceil(index.nlist * min(0.5, _ROWS_PER_SEARCH / max(index.ntotal, 1)))
 
     @staticmethod
     def use_one_core() -> None:

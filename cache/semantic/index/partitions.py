@@ -13,7 +13,7 @@ from cache.semantic.batching import Worker
 from cache.semantic.index.backend import Backend, Floats
 from cache.semantic.index.partition import Partition, Row
 
-_STEP_ROWS = 128
+_STEP_ROWS = 64
 _STEP_IDS = 2000
 
 Item = TypeVar("Item")
@@ -78,25 +78,25 @@ class VectorIndex:
         """Rebuild the partitions that have many tombstones, or have outgrown their index. One caller only."""
         while untidy := await self._worker.run(self._next_untidy):
             name, old = untidy
-            new = Partition(self.backend)
-            if (num_cells := self.backend.num_cells(len(old.row_of))) > 1:
-                sample = await self._sample(old, self.backend.sample_size(num_cells))
-                index = await asyncio.to_thread(self.backend.clustered, sample, num_cells)
-                new = Partition(self.backend, index, num_cells)
-            rebuild = _Rebuild(name, old, new)
+            rebuild = _Rebuild(name, old, await self._empty_successor(old))
             while await self._worker.run(self._copy_some, rebuild):
                 pass
 
     async def close(self) -> None:
         await self._worker.close()
 
-    async def _sample(self, partition: Partition, size: int) -> Floats:
-        rows = np.random.default_rng(0).permutation(partition.num_rows)[:size]
-        sample = np.empty((len(rows), self.backend.dimensions), np.float32)
-        for start in range(0, len(rows), _STEP_IDS):
-            step = slice(start, start + _STEP_IDS)
-            sample[step] = await self._worker.run(partition.vectors, rows[step])
-        return sample
+    async def _empty_successor(self, old: Partition) -> Partition:
+        num_cells = self.backend.num_cells(len(old.row_of))
+        if num_cells == 1:
+            return Partition(self.backend)
+        # Tombstones take their share of the draws, so more are made.
+        size = self.backend.sample_size(num_cells) * old.num_rows // max(len(old.row_of), 1)
+        rows = np.random.default_rng(0).choice(old.num_rows, min(size, old.num_rows), replace=False).tolist()
+        parts = [await self._worker.run(old.live_vectors, step) for step in steps(rows, _STEP_IDS)]
+        if sum(map(len, parts)) < num_cells:  # Emptied meanwhile.
+            return Partition(self.backend)
+        index = await asyncio.to_thread(lambda: self.backend.clustered(np.vstack(parts), num_cells))
+        return Partition(self.backend, index, num_cells)
 
     def _add(self, rows: Sequence[tuple[str, Row]]) -> None:
         self.backend.use_one_core()
@@ -145,7 +145,7 @@ class VectorIndex:
         return None
 
     def _copy_some(self, rebuild: _Rebuild) -> bool:
-        """Whether more is left. Rows added meanwhile are at the old partition's end, so the copy reaches them."""
+        """Whether more is left. Rows added meanwhile are at the old end, so the copy reaches them."""
         self._rebuild = None
         if self._partitions.get(rebuild.name) is not rebuild.old:
             return False
@@ -157,4 +157,5 @@ class VectorIndex:
             self._rebuild = rebuild
             return True
         self._partitions[rebuild.name] = rebuild.new
+        self._untidy.add(rebuild.name)
         return False

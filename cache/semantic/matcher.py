@@ -1,0 +1,137 @@
+"""Rules on a question among its neighbours, by the tenant's mode. It owns the guards, and their thread."""
+
+import random
+from collections.abc import Callable, Container, Sequence
+from dataclasses import dataclass
+
+from cachetools import TTLCache
+
+from cache.semantic.batching import Worker
+from cache.semantic.guards import Doubt, Guards, Reading
+from cache.semantic.learning import (
+    Calibration,
+    Case,
+    Decision,
+    LearningSettings,
+    Neighbour,
+    Observation,
+    Question,
+    Reason,
+    decide,
+    labelled_pair,
+)
+from cache.semantic.records import Notes
+from cache.semantic.threshold import Match, cosine, match_by_threshold
+
+# The only user text that the tier keeps in memory between requests.
+_MAX_READINGS, _READING_TTL_S = 4096, 30
+
+
+@dataclass(frozen=True, slots=True)
+class Ruling:
+    reason: str
+    hit: Neighbour | None  # What would be served, audits and shadow mode aside.
+    similarity: float | None
+    notes: Notes | None = None  # None where nothing is to be learned.
+
+    @property
+    def case(self) -> Case | None:
+        return self.notes.case if self.notes else None
+
+
+class _RememberingGuards:
+    def __init__(self, guards: Guards) -> None:
+        self._guards = guards
+        self.readings = TTLCache[str, Reading](_MAX_READINGS, _READING_TTL_S)
+
+    def read(self, text: str) -> Reading:
+        if (reading := self.readings.get(text)) is None:
+            reading = self.readings[text] = self._guards.read(text)
+        return reading
+
+    def compare(self, a: Reading, b: Reading) -> tuple[Doubt, ...]:
+        return self._guards.compare(a, b)
+
+
+class Matcher:
+    def __init__(
+        self, guards: Guards, given: Container[str], settings: LearningSettings, clock: Callable[[], float]
+    ) -> None:
+        """`given` holds the ids of entries that no model wrote. They match by the guarded threshold alone."""
+        self._guards, self._given, self._settings, self._clock = (
+            _RememberingGuards(guards),
+            given,
+            settings,
+            clock,
+        )
+        self._worker = Worker("guards")
+
+    async def match(
+        self,
+        question: Question,
+        neighbours: Sequence[Neighbour],
+        mode: str,
+        calibration: Calibration,
+        may_audit: bool,
+    ) -> Ruling:
+        return await self._worker.run(self._match, question, neighbours, mode, calibration, may_audit)
+
+    async def doubts(self, a: str, b: str) -> tuple[Doubt, ...]:
+        guards = self._guards
+        return await self._worker.run(lambda: guards.compare(guards.read(a), guards.read(b)))
+
+    async def label(self, question: Question, other: Question, same: bool) -> Observation | None:
+        return await self._worker.run(
+            lambda: labelled_pair(question, other, same, self._guards, self._settings, now_s=self._clock())
+        )
+
+    async def forget_old_readings(self) -> None:
+        await self._worker.run(self._guards.readings.expire)
+
+    async def close(self) -> None:
+        await self._worker.close()
+
+    def _match(
+        self,
+        question: Question,
+        neighbours: Sequence[Neighbour],
+        mode: str,
+        calibration: Calibration,
+        may_audit: bool,
+    ) -> Ruling:
+        given = [neighbour for neighbour in neighbours if neighbour.id in self._given]
+        match = self._by_threshold(question, given)
+        if match.hit is None and mode == "threshold":
+            match = self._by_threshold(question, neighbours)
+        if match.hit is not None or mode == "threshold":
+            return Ruling(match.reason, match.hit, match.similarity)
+
+        decision = decide(
+            question,
+            [neighbour for neighbour in neighbours if neighbour.id not in self._given],
+            self._guards,
+            calibration,
+            self._settings,
+            now_s=self._clock(),
+            draw=random.random() if may_audit else 1.0,
+            shadow=mode == "shadow",
+        )
+        candidate = decision.candidate
+        notes = Notes(
+            decision.reason.value, candidate.id if candidate else None, decision.case, decision.audit
+        )
+        if decision.hit is not None:
+            return Ruling(decision.reason.value, decision.hit, cosine(question, decision.hit), notes)
+        nearest = self._by_threshold(question, neighbours)
+        return Ruling(_why_missed(decision, nearest, calibration), None, nearest.similarity, notes)
+
+    def _by_threshold(self, question: Question, neighbours: Sequence[Neighbour]) -> Match:
+        return match_by_threshold(question, neighbours, self._guards, self._settings.threshold)
+
+
+def _why_missed(decision: Decision, nearest: Match, calibration: Calibration) -> str:
+    """The threshold's reason is the more telling one, unless evidence had the last word."""
+    if decision.reason is Reason.UNAUDITED:
+        return "unaudited"
+    was_scored = decision.reason is Reason.RISKY and calibration.scorer is not None
+    return "risky" if nearest.hit is not None or (was_scored and nearest.reason == "far") else nearest.reason

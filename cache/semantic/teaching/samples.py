@@ -1,0 +1,142 @@
+"""Hits kept for an operator to review.
+
+A sample is an entry that holds the asker's question under the asker's labels, and only refers to the entry
+that was served. So a purge that covers either of the two erases the text that belongs to it.
+"""
+
+import secrets
+from collections import deque
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+
+from cache.semantic.learning import Case
+from cache.semantic.matcher import Ruling
+from cache.semantic.messages import Query
+from cache.semantic.records import Record, Records
+from cache.store import Labels, NewEntry
+from cache.store.lua import script
+
+ID_START = "sample-review-"
+_MAX_PER_TENANT = 200
+_FIELD = "sample:1"
+
+LIST = script("""
+local tenant, id, max_length, ttl_s = unpack(ARGV, 2, 5)
+local tenants = P .. 'semantic:samples'
+local ids = tenants .. ':' .. tenant
+if redis.call('LPUSH', ids, id) > tonumber(max_length) then remove(redis.call('RPOP', ids)) end
+redis.call('SADD', tenants, tenant)
+redis.call('EXPIRE', ids, ttl_s)
+redis.call('EXPIRE', tenants, ttl_s)
+""")
+
+TAKE = script(
+    """
+local existed = redis.call('EXISTS', P .. 'entry:' .. ARGV[3])
+redis.call('LREM', P .. 'semantic:samples:' .. ARGV[2], 0, ARGV[3])
+remove(ARGV[3])
+return existed
+""",
+    when_full=True,
+)
+
+
+class Sample(msgspec.Struct, frozen=True):
+    tenant: str
+    question: str
+    entry_id: str
+    entry_born: int
+    similarity: float | None
+    reason: str
+    evidence_format: str
+    case: msgspec.Raw  # Readable only under the same `evidence_format`.
+
+
+@dataclass(frozen=True, slots=True)
+class SampledHit:
+    id: str
+    sample: Sample
+    served: Record
+    case: Case | None
+
+    def as_json(self) -> dict[str, Any]:
+        return {
+            "id": self.id,
+            "tenant": self.sample.tenant,
+            "question": self.sample.question,
+            "entry_id": self.served.id,
+            "cached_question": self.served.question,
+            "answer": self.served.answer,
+            "similarity": self.sample.similarity,
+            "reason": self.sample.reason,
+        }
+
+
+class Samples:
+    def __init__(self, records: Records, ttl_s: float) -> None:
+        self._records, self._store, self._ttl_s = records, records.store, ttl_s
+        self._key = f"{self._store.link.prefix}semantic:samples"
+        self._offered: deque[tuple[Sample, Labels]] = deque(maxlen=100)
+
+    def offer(self, query: Query, ruling: Ruling, entry_id: str, entry_born: int) -> None:
+        sample = Sample(
+            tenant=query.requester.tenant,
+            question=query.text,
+            entry_id=entry_id,
+            entry_born=entry_born,
+            similarity=ruling.similarity,
+            reason=ruling.reason,
+            evidence_format=self._records.notes_field,
+            case=msgspec.Raw(msgspec.msgpack.encode(ruling.case)),
+        )
+        self._offered.append((sample, query.requester))
+
+    async def store_offered(self) -> None:
+        """If Redis is away, they are dropped: their text must not linger here."""
+        offered = [self._offered.popleft() for _ in range(len(self._offered))]
+        for sample, requester in offered:
+            await self._put(sample, requester)
+
+    async def _put(self, sample: Sample, requester: Labels) -> None:
+        id = ID_START + secrets.token_hex(12)
+        # Born with the served entry, before the request: a purge during the request covers the sample too.
+        fields = {_FIELD: msgspec.msgpack.encode(sample)}
+        if await self._store.put(NewEntry(id, sample.entry_born, requester, b"", self._ttl_s, fields=fields)):
+            await self._store.link.run(LIST, sample.tenant, id, _MAX_PER_TENANT, int(self._ttl_s) + 1)
+
+    async def of(self, tenant: str | None) -> list[SampledHit]:
+        """Newest first within each tenant."""
+        link, hits = self._store.link, []
+        tenants = (
+            sorted(map(bytes.decode, await link.call("SMEMBERS", self._key))) if tenant is None else [tenant]
+        )
+        for name in tenants:
+            hits += await self._read(
+                [id.decode() for id in await link.call("LRANGE", f"{self._key}:{name}", 0, -1)]
+            )
+        return hits
+
+    async def take(self, id: str) -> SampledHit | None:
+        """Of several callers, one gets it."""
+        for hit in await self._read([id]):
+            if await self._store.link.run(TAKE, hit.sample.tenant, id):
+                return hit
+        return None
+
+    async def _read(self, ids: list[str]) -> list[SampledHit]:
+        rows = zip(ids, await self._store.fields(ids, [_FIELD]), strict=True)
+        samples = {id: msgspec.msgpack.decode(row[0], type=Sample) for id, row in rows if row and row[0]}
+        served = await self._records.read([sample.entry_id for sample in samples.values()])
+        return [
+            SampledHit(id, sample, served[sample.entry_id], self._case(sample))
+            for id, sample in samples.items()
+            if sample.entry_id in served and served[sample.entry_id].born == sample.entry_born
+        ]
+
+    def _case(self, sample: Sample) -> Case | None:
+        if sample.evidence_format != self._records.notes_field:
+            return None
+        case: Case | None = msgspec.msgpack.decode(sample.case, type=Case | None)
+        return case
