@@ -2,27 +2,38 @@
 
     python scripts/bench_semantic_scale.py DATA_FOLDER large --entries 1000000
     python scripts/bench_semantic_scale.py DATA_FOLDER small --entries 100000
+    python scripts/bench_semantic_scale.py DATA_FOLDER restart --entries 100000
 
-`large` is one partition; `small` is a partition for each entry. The vectors are synthetic: each topic is a
+`large` is one partition; `small` is a partition for each entry; `restart` starts the whole tier on a private
+Redis that holds one partition, and times lookups. The vectors are synthetic: each topic is a
 blend of real topics from the two streams, and its questions scatter around it as real paraphrases do.
 """
 
 import argparse
 import asyncio
+import subprocess
+import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import psutil
 from semantic_bench.streams import Corpus
 
+from cache.link import RedisLink
 from cache.semantic.embedder import choose_device
 from cache.semantic.index import Backend, Row, VectorIndex
 from cache.semantic.index.backend import Floats
 from cache.semantic.learning import NUM_NEIGHBOURS
 from cache.semantic.learning.wording import unit
+from cache.semantic.messages import EngineBusy, Query
+from cache.semantic.records import Records
 from cache.semantic.settings import SemanticSettings
+from cache.semantic.tier import SemanticTier, load_models
+from cache.settings import RedisSettings
+from cache.store import Labels, NewEntry, Store
 
 BLOCK = 5000
 QUESTIONS_PER_TOPIC = 10
@@ -39,6 +50,7 @@ class Questions:
         self._centres, self._scatter = means[labels], vectors - means[labels]
         self._num_topics = max(1, num_entries // QUESTIONS_PER_TOPIC)
         self._parents = np.random.default_rng(0).integers(len(vectors), size=(self._num_topics, 3))
+        self.texts = [request.question.text for request in requests]
         self.num_entries, self.dimensions = num_entries, vectors.shape[1]
 
     def draw(self, seed: int, count: int) -> Floats:
@@ -136,10 +148,77 @@ async def small(index: VectorIndex, questions: Questions) -> None:
     print(f"found: {np.mean([ids == [name_of(n)] for ids, n in zip(found, numbers, strict=True)]):.1%}")
 
 
+async def no_judge(tenant: str, model: str, request: dict[str, Any]) -> dict[str, Any]:
+    raise EngineBusy
+
+
+async def restart(socket: Path, questions: Questions, settings: SemanticSettings) -> None:
+    models, labels = load_models(settings), Labels("tenant", "model")
+    store = Store(RedisLink(RedisSettings(url=f"unix://{socket}")))
+    born, vector_field = await store.fence(), Records(store, models[0].version).vector_field
+    for start, block in questions.blocks():
+        for number, vector in enumerate(block.astype(np.float16), start):
+            text = questions.texts[number % len(questions.texts)]
+            fields = {"partition": "large", "question": text, "answer": "An answer. " * 50}
+            await store.put(
+                NewEntry(
+                    name_of(number),
+                    born,
+                    labels,
+                    b"",
+                    86400,
+                    fields=fields | {vector_field: vector.tobytes()},
+                )
+            )
+
+    async def look_up(number: int) -> float:
+        asked_s = time.perf_counter()
+        await tier.find(
+            Query("large", questions.texts[number * 47 % len(questions.texts)], labels, "learned")
+        )
+        return 1000 * (time.perf_counter() - asked_s)
+
+    tier = SemanticTier(settings, store, no_judge, load=lambda _: models)
+    started_s, times_ms = time.perf_counter(), list[float]()
+    await tier.start()
+    while (await tier.status())["rebuilding"]:
+        times_ms.append(await look_up(len(times_ms)))
+        await asyncio.sleep(0.1)
+    print(f"{(await tier.status())['num_entries']} entries back in {time.perf_counter() - started_s:.0f} s")
+    summary = "wall ms: median {:.0f}, 99th percentile {:.0f}"
+    print("a lookup meanwhile,", summary.format(*np.percentile(times_ms or [np.nan], [50, 99])))
+    await settled()
+    print(
+        "a lookup at rest,", summary.format(*np.percentile([await look_up(n) for n in range(300)], [50, 99]))
+    )
+    await tier.close()
+    await store.link.close()
+
+
+async def settled() -> None:
+    """Wait for the last compaction, which shows as a busy process."""
+    while True:
+        before_s = time.process_time()
+        await asyncio.sleep(2)
+        if time.process_time() - before_s < 0.2:
+            return
+
+
+def with_private_redis(questions: Questions, settings: SemanticSettings) -> None:
+    with tempfile.TemporaryDirectory() as folder:
+        socket = Path(folder) / "redis.sock"
+        command = ["redis-server", "--port", "0", "--unixsocket", str(socket), "--save", "", "--dir", folder]
+        with subprocess.Popen(command, stdout=subprocess.DEVNULL) as server:
+            try:
+                asyncio.run(restart(socket, questions, settings))
+            finally:
+                server.kill()
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("data", type=Path)
-    parser.add_argument("shape", choices=("large", "small"))
+    parser.add_argument("shape", choices=("large", "small", "restart"))
     parser.add_argument("--entries", type=int, default=100_000)
     parser.add_argument("--device", default="auto")
     parser.add_argument(
@@ -147,6 +226,9 @@ def main() -> None:
     )
     args = parser.parse_args()
     questions = Questions(Corpus(args.data, SemanticSettings().embedder, args.vectors), args.entries)
+    if args.shape == "restart":
+        with_private_redis(questions, SemanticSettings(device=args.device))
+        return
     index = VectorIndex(Backend(questions.dimensions, choose_device(args.device)), args.entries)
     asyncio.run((large if args.shape == "large" else small)(index, questions))
 

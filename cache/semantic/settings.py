@@ -36,7 +36,7 @@ class SemanticSettings(Settings):
     judge_calls_per_minute: int = Field(
         600, ge=1, description="The most calls to the judge model in a minute, over all replicas."
     )
-    min_audit_rate: float = Field(0.01, gt=0, le=1, description="The chance that the safest hit is audited.")
+    min_audit_rate: float = Field(0.02, gt=0, le=1, description="The chance that the safest hit is audited.")
     max_audit_rate: float = Field(0.3, gt=0, le=1, description="No hit is audited with a higher chance.")
     audit_timeout_s: float = Field(
         3600, gt=0, description="Learned hits stop when none has been checked for this long."

@@ -68,14 +68,13 @@ class Reviewer:
 
     async def work(self) -> None:
         """Until nothing waits. Several calls may run side by side."""
-        while taken := self._agenda.take():
+        while taken := self._agenda.take(self._clock()):
             line, id = taken
             self._num_in_progress += 1
             try:
                 await self._claim_and_review(id)
             except (EngineBusy, BudgetSpent, RedisUnavailable, TimeoutError):
-                self._agenda.add(line, id, first=True)
-                await asyncio.sleep(_YIELD_S)
+                self._agenda.put_back(line, id, self._clock() + _YIELD_S)
             finally:
                 self._num_in_progress -= 1
 

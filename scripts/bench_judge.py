@@ -1,0 +1,93 @@
+"""How well an instruct model judges: the product's own judge, with transformers in place of vLLM.
+
+    python scripts/bench_judge.py HuggingFaceTB/SmolLM2-1.7B-Instruct
+
+The pairs are in judge_pairs.jsonl, written for this project and model-labelled. None is in the prompt or in the
+self-test. "Asked once" is the bare verdict; "checked" is the product's, with the check against steering.
+"""
+
+import argparse
+import asyncio
+import json
+import time
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import torch
+from transformers import AutoModelForCausalLM, AutoTokenizer, DynamicCache
+
+from cache.semantic.learning import Comparison
+from cache.semantic.settings import SemanticSettings
+from cache.semantic.teaching.judge import Judge
+from cache.semantic.teaching.judge_prompt import judge_request, read_verdict
+
+
+class LocalModel:
+    """Picks the likelier first token of the allowed replies, and reuses the shared prefix, as vLLM does."""
+
+    def __init__(self, name: str) -> None:
+        self._tokenizer = AutoTokenizer.from_pretrained(name)
+        device = "cuda" if torch.cuda.is_available() else "cpu"
+        self._model = AutoModelForCausalLM.from_pretrained(name, dtype=torch.bfloat16).to(device)
+        self._cache, self._cached_ids = DynamicCache(), list[int]()
+        self._replies: dict[tuple[int, ...], str] = {}
+
+    async def ask(self, tenant: str, model: str, request: dict[str, Any]) -> dict[str, Any]:
+        ids = self._tokenizer.apply_chat_template(
+            request["messages"], add_generation_prompt=True, **request["chat_template_kwargs"]
+        )["input_ids"]
+        if tuple(ids) not in self._replies:
+            logits = self._next_logits(ids)
+            self._replies[tuple(ids)] = max(
+                request["structured_outputs"]["choice"],
+                key=lambda choice: logits[self._tokenizer.encode(choice, add_special_tokens=False)[0]],
+            )
+        return {"choices": [{"message": {"content": self._replies[tuple(ids)]}}]}
+
+    def _next_logits(self, ids: list[int]) -> Any:
+        num_shared = next(
+            (i for i, (a, b) in enumerate(zip(ids, self._cached_ids, strict=False)) if a != b), 0
+        )
+        if self._cached_ids:
+            self._cache.crop(num_shared - len(self._cached_ids))
+        self._cached_ids = ids
+        with torch.inference_mode():
+            tokens = torch.tensor([ids[num_shared:]], device=self._model.device)
+            return self._model(tokens, past_key_values=self._cache, logits_to_keep=1).logits[0, -1]
+
+
+async def unlimited() -> None:
+    pass
+
+
+async def measure(name: str, rows: list[dict[str, Any]]) -> None:
+    model = LocalModel(name)
+    judge = Judge(SemanticSettings(), model.ask, unlimited)
+    started_s = time.process_time()
+    await judge.is_trusted("", name)
+    print(name, "self-test:", judge.status()["self_tests"][name], flush=True)
+    right: dict[str, list[tuple[bool, bool]]] = defaultdict(list)
+    for row in rows:
+        comparison = Comparison(*row["a"], *row["b"])
+        once = read_verdict(await model.ask("", name, judge_request(name, comparison)))
+        checked = await judge.compare("", name, comparison)
+        right[row["kind"]].append((once is row["same"], checked is row["same"]))
+    print("| Pairs | Right, asked once | Right, checked |\n|---|---|---|")
+    for kind, results in right.items():
+        once_right, checked_right = map(sum, zip(*results, strict=True))
+        print(f"| {kind} | {once_right} of {len(results)} | {checked_right} of {len(results)} |")
+    print(f"{judge.num_calls} calls, {time.process_time() - started_s:.0f} CPU s")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("model")
+    parser.add_argument("--pairs", type=Path, default=Path(__file__).with_name("judge_pairs.jsonl"))
+    args = parser.parse_args()
+    rows = [json.loads(line) for line in args.pairs.read_text(encoding="utf-8").splitlines()]
+    asyncio.run(measure(args.model, rows))
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,61 @@
+import asyncio
+
+import numpy as np
+import pytest
+from sentence_transformers import SentenceTransformer
+
+from cache.semantic.batching import Batcher
+from cache.semantic.embedder import Embedder, Encoder
+from cache.semantic.learning.wording import dense_part
+from cache.semantic.settings import SemanticSettings
+
+
+def test_a_prefixed_model_gives_the_librarys_own_vectors(semantic_models):
+    name, texts = "intfloat/e5-small-v2", ["How do I reset my password?", "Hi"]
+    encoder = Encoder(SemanticSettings(embedder=name, query_prefix="query: "))
+    ours = dense_part(np.stack([question.vector for question in encoder.encode(texts)]))
+    theirs = SentenceTransformer(name).encode([f"query: {text}" for text in texts])
+    assert ours == pytest.approx(theirs, abs=1e-3)
+    assert encoder.version != semantic_models[0].version
+
+
+def test_text_is_embedded_up_to_the_window_and_never_cut(semantic_models):
+    encoder = semantic_models[0]
+    fits = " ".join(["the"] * (encoder.window_tokens - 2))
+    assert [question is not None for question in encoder.encode([fits, fits + " the", ""])] == [
+        True,
+        False,
+        True,
+    ]
+
+
+async def test_a_question_does_not_depend_on_its_batch(semantic_models):
+    embedder = Embedder(semantic_models[0])
+    alone = await embedder.embed("Hello?")
+    _, together, huge = await embedder.embed_many(
+        ["A much longer question than the other", "Hello?", "a" * 10**6]
+    )
+    await embedder.close()
+    assert together.vector == pytest.approx(alone.vector, abs=1e-3)
+    assert huge is None
+
+
+async def test_arrivals_during_a_batch_share_the_next_and_cancelled_ones_cost_nothing():
+    batches, started, release = [], asyncio.Event(), asyncio.Event()
+
+    async def double(items):
+        batches.append(items)
+        started.set()
+        await release.wait()
+        return [2 * item for item in items]
+
+    batcher = Batcher(double, max_size=8)
+    first = asyncio.create_task(batcher.submit(1))
+    await started.wait()
+    second, dropped, third = (asyncio.create_task(batcher.submit(item)) for item in (2, 3, 4))
+    await asyncio.sleep(0)
+    dropped.cancel()
+    await asyncio.wait([dropped])
+    release.set()
+    assert await asyncio.gather(first, second, third) == [2, 4, 8]
+    assert batches == [[1], [2, 4]]
