@@ -78,7 +78,7 @@ class Benchmark:
         """Each pair in a cache of its own. Only the different pairs are asked, so every hit is wrong."""
         threshold = LearningSettings().threshold
         for name in PAIR_FILES:
-            pairs = [(a, b) for a, b, same in self._corpus.pairs(name) if not same]
+            pairs = self._corpus.different_pairs(name)
             by_cosine = sum(bool(dense_part(a.vector) @ dense_part(b.vector) >= threshold) for a, b in pairs)
             from_cold = sum(served_from_cold(a, b, self._guards) for a, b in pairs)
             yield (

@@ -30,10 +30,10 @@ class Corpus:
             Request(question, f"{name}/{row['label']}") for question, row in zip(questions, rows, strict=True)
         ]
 
-    def pairs(self, name: str) -> list[tuple[Question, Question, bool]]:
-        rows = self._rows(name)
+    def different_pairs(self, name: str) -> list[tuple[Question, Question]]:
+        rows = [row for row in self._rows(name) if not row["same"]]
         firsts, seconds = (self._questions([row[side] for row in rows]) for side in "ab")
-        return list(zip(firsts, seconds, (row["same"] for row in rows), strict=True))
+        return list(zip(firsts, seconds, strict=True))
 
     def _rows(self, name: str) -> list[dict[str, Any]]:
         with (self._folder / f"{name}.jsonl").open(encoding="utf-8") as lines:

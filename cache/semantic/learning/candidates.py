@@ -46,8 +46,7 @@ class Candidates:
         self._reading = reading = cache(lambda position: guards.read(around.neighbours[position].text))
         self._doubts = cache(lambda position: guards.compare(asked, reading(position)))
         digest = question.digest
-        self._refused = {item.id for item in around.neighbours if digest in item.refused_for}
-        self._refused_groups = {item.group for item in around.neighbours if item.id in self._refused}
+        self._refused_groups = {item.group for item in around.neighbours if digest in item.refused_for}
 
     def same_text(self) -> int | None:
         for position, words in enumerate(self._around.words):
@@ -105,6 +104,7 @@ class Candidates:
         varies_so = in_all <= words <= in_any and len(members) > 1
 
         def is_doubted(twin: int) -> bool:
+            # Beside a sizeable group, two changed words are taken for rephrasing and left to the score.
             num_changed = max(len(words - members_words[twin]), len(members_words[twin] - words))
             excused = num_changed > 0 and (varies_so or (num_changed > 1 and len(members) > 3))
             return any(
@@ -119,15 +119,15 @@ class Candidates:
         ours = {term.key for term in self._asked.terms}
         each = [{term.key for term in self._reading(member).terms} for member in members[:_MAX_TRIES]]
         theirs = set().union(*each)
-        if any(are_opposite(one, other) for one in ours - theirs for other in theirs - ours):
+        words = {word for member in members for word in self._around.words[member]}
+        written = " ".join(words)
+        new = [term for term in self._asked.terms if term.key not in theirs and term.key not in written]
+        # Only a few members are analysed. In the rest, a Korean noun is the start of its word.
+        known = (theirs | words | {word[:2] for word in words if not word.isascii()}) - ours
+        if any(are_opposite(term.key, other) for term in new for other in known):
             return True
-        if len(ours) > _MAX_SHORT_TERMS or not any(
-            len(ours - keys) == len(keys - ours) == 1 for keys in each
-        ):
-            return False
-        written = " ".join(word for member in members for word in self._around.words[member])
-        content = {term.key for term in self._asked.terms if term.sort is Sort.CONTENT}
-        return any(key not in written for key in content - theirs)
+        replaces = any(len(ours - keys) == len(keys - ours) == 1 for keys in each)
+        return replaces and len(ours) <= _MAX_SHORT_TERMS and any(term.sort is Sort.CONTENT for term in new)
 
     def _passes_threshold(self, position: int) -> bool:
         return bool(self._around.cosine[position] >= self._threshold) and not self._doubts(position)

@@ -73,10 +73,11 @@ class Neighbourhood:
 
     def __init__(self, question: Question, neighbours: Sequence[Neighbour]) -> None:
         self.neighbours = neighbours
-        self.question_words, *self.words = (words_of(item.text) for item in (question, *neighbours))
+        self.question_words = words_of(question.text)
+        self.words = [words_of(neighbour.text) for neighbour in neighbours]
         dense = dense_part(np.stack([question.vector, *(neighbour.vector for neighbour in neighbours)]))
-        table = gram_table([self.question_words, *self.words])
-        table = table[:, table.any(axis=0)].astype(np.float32)
+        buckets = gram_table([self.question_words, *self.words])
+        table = buckets[:, buckets.any(axis=0)].astype(np.float32)
         rarity = np.log((len(table) + 1) / table.sum(axis=0))
         grams, rare_grams = unit(table), unit(table * rarity)
         cosines, wordings = dense @ dense.T, grams @ grams.T

@@ -82,9 +82,9 @@ def widest_cut(sample: Sample, budget: float, confidence: float) -> float:
     """The highest risk up to which cases can be served within the budget; 0 if there is none."""
     ordered = sample[np.argsort(sample.risks)]
     (shares,) = _running_quantiles(ordered, (confidence,), _CUT_PRIOR_SPREAD, _CUT_MAX_SAY)
-    # Among few hits, bad luck alone can break the budget: leave room for a standard deviation of it,
+    # Among few hits, bad luck alone can break the budget: leave room for some of it,
     # and for more where hits are rare, since they then save little and look-alikes outnumber them.
     num_hits = np.cumsum(ordered.weights)
     rarity = (num_hits[-1] + _NUM_CASES_TO_TELL) / (num_hits + _NUM_CASES_TO_TELL)
-    luck = np.sqrt(shares / (num_hits + _NUM_HITS_TO_COME)) * np.sqrt(rarity)
+    luck = np.sqrt(shares / (num_hits + _NUM_HITS_TO_COME)) * rarity**0.8 / 2
     return float(ordered.risks[shares + luck <= budget].max(initial=0.0))

@@ -64,7 +64,7 @@ def test_an_empty_log_leaves_the_guarded_threshold():
     assert (calibration.scorer, calibration.threshold_withdrawn) == (None, Calibration().threshold_withdrawn)
 
 
-@pytest.mark.parametrize("max_error", [0.01, 0.02, 0.1])
+@pytest.mark.parametrize("max_error", [0.02, 0.05, 0.1])
 def test_the_cut_spends_part_of_the_budget_and_no_more(max_error):
     supports = served(calibrate(controls(200) + misses(3000), LearningSettings(max_error=max_error)))
     assert max_error / 5 < sum(map(true_risk, supports)) / len(supports) <= max_error

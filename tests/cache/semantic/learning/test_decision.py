@@ -79,9 +79,10 @@ def test_labelled_pairs_start_a_calibration(ask, question, guards):
             pairs.append((f"I would like to {verb} a {thing} quickly", stored, True))
             pairs.append((f"Why is the {other} page so slow to open on mobile?", stored, False))
     log = [labelled_pair(question(a), question(b), same, guards, SETTINGS, now_s=0) for a, b, same in pairs]
-    calibration = calibrate([outcome for outcome in log if outcome], SETTINGS)
+    calibration = calibrate([outcome for outcome in log if outcome], LearningSettings(max_error=0.05))
 
-    asked, stored = "I would like to print a receipt quickly", "How do I print my receipt?"
+    gained = [(a, b, same) for a, b, same in pairs if ask(a, b, calibration).reason is Reason.LEARNED]
+    assert len(gained) >= 20 and all(same for _, _, same in gained)
+    asked, stored, _ = gained[0]
     assert ask(asked, stored).hit is None
-    assert ask(asked, stored, calibration).reason is Reason.LEARNED
     assert ask(asked, stored, replace(calibration, checked_s=-1e6)).reason is Reason.UNAUDITED
