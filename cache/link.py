@@ -43,9 +43,10 @@ class Script:
 # checks that the server is the one that recorded the marks, and drops them (invalidating all) if not.
 ADOPT_SERVER = """#!lua flags=allow-oom
 local run_id = string.match(redis.call('INFO', 'server'), 'run_id:(%x+)')
-if redis.call('GET', ARGV[1] .. 'server') ~= run_id then
-  if ARGV[2] ~= 'trust' then redis.call('UNLINK', ARGV[1] .. 'marks') end
-  redis.call('SET', ARGV[1] .. 'server', run_id, 'EX', 400 * 86400)
+local marks = ARGV[1] .. 'marks'
+if redis.call('EXISTS', marks) == 1 and not redis.call('ZSCORE', marks, '#server:' .. run_id) then
+  if ARGV[2] ~= 'trust' then return redis.call('UNLINK', marks) end
+  redis.call('ZADD', marks, '+inf', '#server:' .. run_id)
 end
 """
 
@@ -87,13 +88,10 @@ class RedisLink:
             raise RedisUnavailable("Redis is not answering")
         loop = asyncio.get_running_loop()
         reply = loop.create_future()
-        self._unsent.append(hiredis.pack_command(command))
+        self._unsent.append(hiredis.pack_command(command))  # type: ignore[arg-type]
         self._waiting.append((reply, time.monotonic()))
         self._has_unsent.set()
-        # The second step lets a reply that arrived while this process was busy be read first.
-        timer = loop.call_later(
-            deadline_s, loop.call_later, 0.002, _fail, reply, "Redis did not answer in time"
-        )
+        timer = loop.call_later(deadline_s, _expire, reply)
         try:
             return await reply
         finally:
@@ -169,6 +167,11 @@ class RedisLink:
         while not self._waiting or time.monotonic() - self._waiting[0][1] < 2 * BACKGROUND_DEADLINE_S:  # noqa: ASYNC110
             await asyncio.sleep(1)
         raise TimeoutError("it stopped answering")
+
+
+def _expire(reply: asyncio.Future[Any]) -> None:
+    # A moment's grace lets a reply that arrived while this process was busy be read first.
+    reply.get_loop().call_later(0.002, _fail, reply, "Redis did not answer in time")
 
 
 def _fail(reply: asyncio.Future[Any], message: str, cause: Exception | None = None) -> None:

@@ -24,9 +24,7 @@ class RedisSettings(Settings):
         "Safe only if it cannot lose a write, since a lost purge would revive what it removed.",
     )
     private_max_mb: int = Field(512, ge=8, description="Memory limit of the private server.")
-    private_dir: str | None = Field(
-        None, description="Data folder of the private server. Default: `~/.local/share/warmfront/redis`."
-    )
+    private_dir: str = Field(".warmfront/redis", description="Data folder of the private server.")
 
     @model_validator(mode="after")
     def _has_one_address(self) -> Self:

@@ -4,7 +4,6 @@ import asyncio
 import secrets
 import time
 from collections.abc import Callable, Mapping
-from itertools import chain
 
 from cache.link import BACKGROUND_DEADLINE_S, RedisLink, Script
 
@@ -65,5 +64,5 @@ class Table:
         await asyncio.sleep(LEASE_S)
 
     async def _write(self, expected_revision: bytes, rows: Mapping[str, bytes | None]) -> bool:
-        pairs = chain.from_iterable((name, value or b"") for name, value in rows.items())
+        pairs = [part for name, value in rows.items() for part in (name.encode(), value or b"")]
         return bool(await self._link.run(WRITE_IF_UNCHANGED, self._name, expected_revision, *pairs))

@@ -29,6 +29,7 @@ local function tick()
   if not clock then
     clock = now_us()
     mark('|all', clock)
+    redis.call('ZADD', MARKS, '+inf', '#server:' .. string.match(redis.call('INFO', 'server'), 'run_id:(%x+)'))
   end
   clock = math.max(now_us(), clock + 1)
   redis.call('ZADD', MARKS, digits(clock), '#clock')

@@ -1,0 +1,162 @@
+"""Reusing answers: the exact and semantic lookups and the store, each within a deadline and never raising."""
+
+import asyncio
+from collections.abc import Awaitable, Callable, Mapping
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any, Literal, TypeVar, cast
+
+from cache.budget import Budget
+from cache.keys import Audience, digest_of, key_of
+from cache.link import RedisUnavailable
+from cache.policy.decision import Plan
+from cache.semantic.folding import fold
+from cache.semantic.messages import Finding, Query
+from cache.store import Hit, Labels, Miss, NewEntry, Store
+
+# No embedder's window holds more, and the gateway can tell without asking.
+MAX_COMPARED_CHARS = 2000
+
+Find = Callable[[Query], Awaitable[Finding]]
+Fault = Literal["redis", "semantic"]
+T = TypeVar("T")
+
+
+class SemanticUnavailable(Exception):
+    """The semantic tier did not answer."""
+
+
+@dataclass
+class Inquiry:
+    """One request's dealings with the cache. Lookups leave here what storing its answer will need."""
+
+    audience: Audience
+    id: str
+    labels: Labels
+    plan: Plan
+    budget: Budget
+    # The request without the compared text. A function, because an exact hit never needs it.
+    context: Callable[[], Mapping[str, Any]]
+    born: int | None = None  # None until Redis has answered; without it nothing may be stored
+    in_flight: bool = False
+    already_stored: bool = False
+    miss_reason: str = "new"
+    fields: Mapping[str, bytes] = field(default_factory=dict)
+    indexable: bool = True
+
+    @property
+    def requester(self) -> Labels:
+        return replace(self.labels, users=()) if self.labels.users else self.labels
+
+    @cached_property
+    def question(self) -> str | None:
+        text = self.plan.compared_text
+        return text if text and len(text) <= MAX_COMPARED_CHARS and text.strip() else None
+
+    @cached_property
+    def partition(self) -> str:
+        return key_of(self.audience, self.context())
+
+    @cached_property
+    def alias(self) -> str:
+        return digest_of(self.partition, fold(self.question or ""))
+
+
+class Answers:
+    def __init__(self, store: Store, find: Find, count_fault: Callable[[Fault], None]) -> None:
+        self.store = store
+        self._find = find
+        self._count_fault = count_fault
+
+    async def exact(self, inquiry: Inquiry) -> Hit | None:
+        plan = inquiry.plan
+        max_age_s = plan.max_age_s if plan.read and plan.policy.exact != "off" else 0
+        found = await self.ask(
+            inquiry,
+            lambda deadline_s: self.store.lookup(
+                inquiry.id, inquiry.requester, max_age_s, deadline_s=deadline_s
+            ),
+        )
+        if isinstance(found, Miss):
+            inquiry.born, inquiry.in_flight = found.born, found.in_flight
+        elif found and plan.policy.exact == "shadow":
+            inquiry.miss_reason, inquiry.already_stored = "exact_shadow", True
+        else:
+            return found
+        return None
+
+    async def similar(self, inquiry: Inquiry) -> Hit | None:
+        plan = inquiry.plan
+        if not (plan.read and inquiry.question and inquiry.born):
+            return None
+        if plan.policy.semantic != "shadow" and (hit := await self._respelled(inquiry)):
+            return hit
+        mode = cast(Literal["learned", "threshold", "shadow"], plan.policy.semantic)
+        query = Query(
+            inquiry.partition, inquiry.question, inquiry.requester, mode, plan.max_age_s, may_store=plan.write
+        )
+        finding = await self.find(inquiry, query)
+        if finding is None:
+            return None
+        inquiry.miss_reason, inquiry.fields = finding.reason, finding.fields
+        inquiry.indexable = finding.indexable
+        return await self._read(inquiry, finding.entry_id, plan.max_age_s) if finding.entry_id else None
+
+    async def stale(self, inquiry: Inquiry, max_age_s: float | None) -> Hit | None:
+        """A recently expired answer, for when the engine is down. Never a purged one."""
+        policy = inquiry.plan.policy
+        if not (policy.stale_if_error_s and policy.exact == "on" and inquiry.plan.read):
+            return None
+        return await self._read(inquiry, inquiry.id, max_age_s, policy.stale_if_error_s)
+
+    async def keep(self, inquiry: Inquiry, body: bytes, *, exact_only: bool, text: str | None = None) -> bool:
+        plan, labels = inquiry.plan, inquiry.labels
+        if inquiry.born is None or not plan.write:
+            return False
+        entry = NewEntry(inquiry.id, inquiry.born, labels, body, plan.ttl_s, plan.policy.stale_if_error_s)
+        if inquiry.question and inquiry.indexable and not exact_only:
+            fields: dict[str, bytes | str] = {"partition": inquiry.partition, "question": inquiry.question}
+            fields |= {"tenant": labels.tenant, "model": labels.model, **inquiry.fields}
+            entry = replace(entry, alias=inquiry.alias, fields=fields | ({"answer": text} if text else {}))
+        return bool(await self.ask(inquiry, lambda deadline_s: self.store.put(entry, deadline_s)))
+
+    async def find(self, inquiry: Inquiry, query: Query) -> Finding | None:
+        try:
+            with inquiry.budget as deadline_s:
+                async with asyncio.timeout(deadline_s):
+                    return await self._find(query)
+        except (TimeoutError, SemanticUnavailable):
+            self._note_fault(inquiry, "semantic")
+            return None
+
+    async def ask(self, inquiry: Inquiry, call: Callable[[float], Awaitable[T]]) -> T | None:
+        """Run a Redis call within the request's budget. A failure is a counted miss."""
+        try:
+            with inquiry.budget as deadline_s:
+                return await call(deadline_s)
+        except RedisUnavailable:
+            self._note_fault(inquiry, "redis")
+            return None
+
+    def _note_fault(self, inquiry: Inquiry, fault: Fault) -> None:
+        inquiry.miss_reason = f"{fault}_fault"
+        self._count_fault(fault)
+
+    async def _respelled(self, inquiry: Inquiry) -> Hit | None:
+        return await self.ask(
+            inquiry,
+            lambda deadline_s: self.store.lookup_alias(
+                inquiry.alias, inquiry.requester, inquiry.plan.max_age_s, deadline_s
+            ),
+        )
+
+    async def _read(
+        self, inquiry: Inquiry, id: str, max_age_s: float | None, stale_s: float = 0
+    ) -> Hit | None:
+        found = await self.ask(
+            inquiry,
+            lambda deadline_s: self.store.lookup(
+                id, inquiry.requester, max_age_s, stale_s=stale_s, deadline_s=deadline_s
+            ),
+        )
+        return found if isinstance(found, Hit) else None

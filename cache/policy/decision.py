@@ -1,0 +1,117 @@
+"""The policy decision: a pure function of the operator's policy, the caller's controls and the request."""
+
+from dataclasses import dataclass
+from datetime import datetime, time, timedelta
+from typing import Literal
+
+from cache.policy.classifier import Traits, classify
+from cache.policy.controls import Controls
+from cache.policy.settings import Policy
+
+ORDINARY = Traits(content_type="unknown", date_bound=False, personal=False)
+
+BypassReason = Literal[
+    "off", "not-requested", "temperature", "tag", "remote-media", "no-user", "realtime", "zero-ttl", "request"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class Facts:
+    """What the policy needs to know of a request."""
+
+    question: str | None
+    user: str | None = None
+    temperature: float | None = 0
+    asked_for_cache: bool = True
+    has_remote_media: bool = False
+    # False for media, tool results and requests whose answer repeats the prompt.
+    comparable: bool = True
+    # Earlier turns that `context_turns` leaves out of the match, though they shape the answer.
+    unmatched_text: str = ""
+
+
+@dataclass(frozen=True, slots=True)
+class Bypass:
+    reason: BypassReason
+
+
+@dataclass(frozen=True, slots=True)
+class Plan:
+    policy: Policy
+    read: bool
+    write: bool
+    ttl_s: float
+    max_age_s: float | None
+    user: str | None  # set when the entry belongs to one user
+    date: str | None  # set when the entry belongs to one day
+    compared_text: str | None  # None keeps the request out of the semantic tier
+
+
+def decide(policy: Policy, controls: Controls, facts: Facts, now_s: float) -> Bypass | Plan:
+    if reason := _ruled_out(policy, controls, facts):
+        return Bypass(reason)
+
+    question = controls.query if policy.allow_query and controls.query and facts.question else facts.question
+    traits = classify(question) if policy.classify and question else ORDINARY
+    if "realtime" in (traits.content_type, controls.content_type):
+        return Bypass("realtime")
+    ttl_s = _lifetime_s(policy, controls.content_type, traits.content_type)
+    if ttl_s == 0:
+        return Bypass("zero-ttl")
+
+    date = None
+    if traits.date_bound:
+        date, until_midnight_s = _today(policy, now_s)
+        ttl_s = min(ttl_s, until_midnight_s)
+    personal = traits.personal or bool(
+        policy.classify and facts.unmatched_text and classify(facts.unmatched_text).personal
+    )
+    compares = (
+        policy.semantic != "off"
+        and controls.semantic
+        and facts.comparable
+        and not (personal and not facts.user)
+        and (policy.allow_query or controls.query is None)
+    )
+    age_limits_s = [limit for limit in (controls.s_maxage, policy.ttl_s) if limit is not None]
+    return Plan(
+        policy=policy,
+        read=not controls.no_cache and controls.s_maxage != 0,
+        write=not controls.no_store and controls.ttl != 0,
+        ttl_s=min(ttl_s, controls.ttl or ttl_s),
+        max_age_s=min(age_limits_s, default=None),
+        user=facts.user if personal or "user" in (policy.scope, controls.scope) else None,
+        date=date,
+        compared_text=question if compares else None,
+    )
+
+
+def _ruled_out(policy: Policy, controls: Controls, facts: Facts) -> BypassReason | None:
+    if policy.exact == "off" and policy.semantic == "off":
+        return "off"
+    if not controls.use_cache or (controls.no_cache and controls.no_store):
+        return "request"
+    if policy.when == "on_request" and not facts.asked_for_cache:
+        return "not-requested"
+    if policy.when == "temperature_zero" and facts.temperature != 0:
+        return "temperature"
+    if not policy.bypass_tags.isdisjoint(controls.all_tags):
+        return "tag"
+    if facts.has_remote_media:
+        return "remote-media"
+    if "user" in (policy.scope, controls.scope) and not facts.user:
+        return "no-user"
+    return None
+
+
+def _lifetime_s(policy: Policy, named_type: str | None, found_type: str) -> float:
+    if not policy.classify and named_type is None and policy.ttl_s is not None:
+        return policy.ttl_s
+    lifetime_s: float = getattr(policy.lifetimes, named_type or found_type)
+    return lifetime_s if policy.ttl_s is None else min(lifetime_s, policy.ttl_s)
+
+
+def _today(policy: Policy, now_s: float) -> tuple[str, float]:
+    today = datetime.fromtimestamp(now_s, policy.timezone).date()
+    midnight = datetime.combine(today + timedelta(days=1), time(), policy.timezone)
+    return today.isoformat(), midnight.timestamp() - now_s

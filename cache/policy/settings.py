@@ -1,0 +1,74 @@
+"""What the operator says may be cached, and for how long."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+from zoneinfo import ZoneInfo
+
+from pydantic import BeforeValidator, Field, ImportString
+
+from cache.settings import Settings
+
+HOUR_S = 3600
+DAY_S = 24 * HOUR_S
+MAX_TTL_S = 366 * DAY_S
+
+# YAML reads a bare `on` or `off` as a boolean.
+_SPELLED_OUT = BeforeValidator(lambda value: ("on" if value else "off") if isinstance(value, bool) else value)
+ExactMode = Annotated[Literal["on", "off", "shadow"], _SPELLED_OUT]
+SemanticMode = Annotated[Literal["on", "learned", "threshold", "shadow", "off"], _SPELLED_OUT]
+Seconds = Annotated[float, Field(ge=0, le=MAX_TTL_S, strict=True)]
+
+PRESETS: dict[str, dict[str, Any]] = {
+    "faq": {"ttl_s": DAY_S, "lifetimes": {"unknown": DAY_S}},
+    "code": {"ttl_s": HOUR_S, "classify": False, "semantic": "off"},
+    "summaries": {"ttl_s": 365 * DAY_S, "classify": False, "semantic": "off"},
+    "chat": {"exact": "off", "semantic": "off"},
+}
+
+
+class Lifetimes(Settings):
+    factual: Seconds = Field(30 * DAY_S, description="Seconds to keep answers about settled facts.")
+    documentation: Seconds = Field(7 * DAY_S, description="Seconds to keep how-to answers.")
+    news: Seconds = Field(HOUR_S, description="Seconds to keep answers about recent events.")
+    unknown: Seconds = Field(HOUR_S, description="Seconds to keep any other answer.")
+
+
+class Policy(Settings):
+    preset: Literal["faq", "code", "summaries", "chat"] | None = Field(
+        None, description="A starting point; keys given beside it win."
+    )
+    exact: ExactMode = Field("on", description="`shadow` counts would-be hits and serves none.")
+    semantic: SemanticMode = Field("on", description="`on` follows `semantic.mode`.")
+    when: Literal["always", "temperature_zero", "on_request"] = Field(
+        "always", description="Cache every request, only at temperature 0, or only with a `cache` object."
+    )
+    ttl_s: Seconds | None = Field(
+        None, description="Ceiling over every lifetime. With `classify` off it is the lifetime."
+    )
+    lifetimes: Lifetimes = Field(default_factory=Lifetimes, description="Lifetime by content type.")
+    classify: bool = Field(True, description="Apply the time, personal and content-type rules.")
+    timezone: ZoneInfo | None = Field(None, description="Where 'today' is. Default: the machine's zone.")
+    scope: Literal["tenant", "user"] = Field("tenant", description="`user` separates entries by `user`.")
+    context_turns: int | None = Field(
+        None, ge=0, description="Earlier turns that a semantic match must share. Default: all."
+    )
+    allow_query: bool = Field(False, description="Honour `cache.query` and `cache.context`, for RAG.")
+    bypass_tags: frozenset[str] = Field(frozenset(), description="Requests with such a tag are not cached.")
+    stale_if_error_s: float = Field(
+        0, ge=0, le=30 * DAY_S, description="How long past expiry an answer may stand in for a failed engine."
+    )
+    max_entry_bytes: int = Field(1 << 20, gt=0, description="Larger answers are served but not stored.")
+    validator: ImportString[Callable[[dict[str, Any], dict[str, Any]], bool]] | None = Field(
+        None, description="`module:function`, called with the request and the answer. False refuses to store."
+    )
+
+
+def layered(*layers: Policy) -> Policy:
+    """Each layer overrides the keys that it, or its preset, sets."""
+    merged: dict[str, Any] = {"lifetimes": {}}
+    for layer in layers:
+        given = {name: getattr(layer, name) for name in layer.model_fields_set}
+        given["lifetimes"] = layer.lifetimes.model_dump(exclude_unset=True)
+        for keys in (PRESETS.get(layer.preset or "", {}), given):
+            merged |= keys | {"lifetimes": merged["lifetimes"] | keys.get("lifetimes", {})}
+    return Policy(**merged)

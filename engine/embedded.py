@@ -1,0 +1,155 @@
+"""vLLM's own API server, run inside this process. Its module paths move between releases: all are here."""
+
+import asyncio
+import hashlib
+import os
+from argparse import Namespace
+from collections.abc import AsyncGenerator, Mapping
+from contextlib import AsyncExitStack
+from importlib.util import find_spec
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, NoReturn
+
+import orjson
+
+from engine.settings import EngineSettings
+from engine.wire import ROUTES, Head
+
+DEFAULTS = {
+    "enable_prefix_caching": True,
+    "enable_prompt_tokens_details": True,
+    "scheduling_policy": "priority",
+}
+CPU_DEFAULTS = {"enforce_eager": True, "dtype": "bfloat16"}
+# Arguments that change how fast an answer comes, but not what it says.
+CAPACITY_ARGUMENTS = frozenset(
+    {"gpu_memory_utilization", "max_num_seqs", "max_num_batched_tokens", "enforce_eager", "block_size"}
+    | {"tensor_parallel_size", "pipeline_parallel_size", "data_parallel_size", "distributed_executor_backend"}
+    | {"kv_offloading_size", "kv_offloading_backend", "kv_cache_memory_bytes", "download_dir", "hf_token"}
+    | DEFAULTS.keys()
+)
+
+
+def parse_arguments(settings: EngineSettings) -> Namespace:
+    """Check the `vllm` settings with vLLM's own parser. Raises ValueError naming the argument."""
+    if find_spec("vllm") is None:
+        raise ValueError("vLLM is not installed: install the `gpu` or `cpu` extra, or use `upstreams`")
+    from vllm.entrypoints.launchers.cli_args import make_arg_parser, validate_parsed_serve_args
+    from vllm.platforms import current_platform
+    from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+    def refuse(message: str) -> NoReturn:
+        raise ValueError(f"models.{settings.name}.vllm: {message}")
+
+    parser = make_arg_parser(FlexibleArgumentParser(allow_abbrev=False))
+    parser.error = refuse
+    arguments = DEFAULTS | (CPU_DEFAULTS if current_platform.is_cpu() else {}) | (settings.vllm or {})
+    arguments["served_model_name"] = settings.name
+    words: list[str] = []
+    for name, value in arguments.items():
+        flag = "--" + name.replace("_", "-")
+        if flag not in parser._option_string_actions:
+            refuse(f"vLLM has no argument `{name}`")
+        if value is True:
+            words.append(flag)
+        elif value is False:
+            words += {"--no-" + flag[2:]} & parser._option_string_actions.keys()
+        elif value is not None:
+            words += [flag, *map(_as_word, value if isinstance(value, list) else [value])]
+    parsed: Namespace = parser.parse_args(words)
+    validate_parsed_serve_args(parsed)
+    return parsed
+
+
+def _as_word(value: object) -> str:
+    return orjson.dumps(value).decode() if isinstance(value, dict) else str(value)
+
+
+class EmbeddedVllm:
+    def __init__(self, settings: EngineSettings) -> None:
+        self._settings = settings
+        self._resources = AsyncExitStack()
+
+    async def start(self) -> None:
+        os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
+        os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
+        os.environ.setdefault("VLLM_CPU_KVCACHE_SPACE", "1")
+        args = parse_arguments(self._settings)
+        from vllm.entrypoints.launchers.api_server.app_state import init_app_state
+        from vllm.entrypoints.launchers.api_server.entry import build_async_engine_client
+        from vllm.entrypoints.launchers.app import build_app
+        from vllm.reasoning import ReasoningParserManager
+        from vllm.tool_parsers import ToolParserManager
+
+        if args.tool_parser_plugin:
+            ToolParserManager.import_tool_parser(args.tool_parser_plugin)
+        if args.reasoning_parser_plugin:
+            ReasoningParserManager.import_reasoning_parser(args.reasoning_parser_plugin)
+        self._client = await self._resources.enter_async_context(build_async_engine_client(args))
+        tasks = await self._client.get_supported_tasks()
+        self._app = build_app(args, tasks, self._client.model_config)
+        await init_app_state(self._client, self._app.state, args, tasks)
+        # vLLM's error handler tells its web server to exit; here the health check restarts the replica.
+        self._app.state.server = SimpleNamespace(should_exit=False)
+        await self._resources.enter_async_context(self._app.router.lifespan_context(self._app))
+        self.identity = self._identify(args)
+
+    async def close(self) -> None:
+        await self._resources.aclose()
+
+    async def check_health(self) -> None:
+        await self._client.check_health()
+
+    def metrics(self) -> str:
+        from prometheus_client import generate_latest
+        from vllm.v1.metrics.prometheus import get_prometheus_registry
+
+        return generate_latest(get_prometheus_registry()).decode()
+
+    async def send(self, path: str, body: bytes) -> AsyncGenerator[Head | bytes]:
+        if path not in ROUTES:
+            raise ValueError(f"{path} is not a route that is forwarded")
+        inbox: asyncio.Queue[Mapping[str, Any]] = asyncio.Queue()
+        outbox: asyncio.Queue[Mapping[str, Any] | None] = asyncio.Queue()
+        inbox.put_nowait({"type": "http.request", "body": body, "more_body": False})
+        scope = {"type": "http", "asgi": {"version": "3.0"}, "http_version": "1.1", "method": "POST"}
+        scope |= {"scheme": "http", "path": path, "root_path": ""}
+        request = {**scope, "query_string": b"", "headers": [(b"content-type", b"application/json")]}
+        handling = asyncio.ensure_future(self._app(request, inbox.get, outbox.put))
+        handling.add_done_callback(lambda _: outbox.put_nowait(None))
+        try:
+            while message := await outbox.get():
+                if message["type"] == "http.response.start":
+                    content_type = dict(message["headers"]).get(b"content-type", b"")
+                    yield Head(
+                        message["status"], content_type.startswith(b"text/event-stream"), self.identity
+                    )
+                elif chunk := message.get("body"):
+                    yield chunk
+        finally:
+            # vLLM aborts a generation when its client disconnects, and more than one of its tasks listens.
+            for _ in range(4):
+                inbox.put_nowait({"type": "http.disconnect"})
+            handling.add_done_callback(lambda done: done.cancelled() or done.exception())
+
+    def _identify(self, args: Namespace) -> str:
+        """A digest of all that decides what the model says: weights, chat template, sampling defaults."""
+        config = self._client.model_config
+        folder = Path(config.model)
+        weights: object = getattr(config.revision, "resolved", config.revision)
+        if folder.is_dir():
+            files = sorted(path for path in folder.iterdir() if path.is_file())
+            weights = [(path.name, path.stat().st_size, int(path.stat().st_mtime)) for path in files]
+        template = args.chat_template
+        if template and os.path.isfile(template):  # noqa: PTH113 - Path refuses an inline template as too long
+            template = Path(template).read_text()
+        given = self._settings.vllm or {}
+        parts = [
+            weights,
+            self._settings.revision,
+            template or getattr(self._client.renderer.tokenizer, "chat_template", None),
+            config.get_diff_sampling_param(),
+            {name: value for name, value in given.items() if name not in CAPACITY_ARGUMENTS},
+        ]
+        return hashlib.sha256(orjson.dumps(parts, option=orjson.OPT_SORT_KEYS, default=str)).hexdigest()[:32]

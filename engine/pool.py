@@ -1,0 +1,110 @@
+"""The replicas of one model as one engine: admission, routing by prefix, and retry before the first byte."""
+
+import asyncio
+from collections.abc import AsyncGenerator
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import Any
+
+import orjson
+
+from engine.routing import Prefix, Router, prefix_of
+from engine.settings import EngineSettings
+from engine.wire import Backend, EngineDown, Head, Overloaded
+
+RETRIED_STATUSES = frozenset({500, 502, 503, 504})
+MAX_ATTEMPTS = 3
+NO_PREFIX = prefix_of("", "", None)
+
+
+@dataclass(slots=True)
+class Job:
+    path: str
+    body: dict[str, Any]
+    prefix_text: str = ""
+    affinity: str | None = None
+    replica: str | None = None  # set to choose one; the pool fills it in otherwise
+    # The reader of the answer fills these in before closing it, and the router learns from them.
+    num_prompt_tokens: int | None = None
+    num_cached_tokens: int | None = None
+
+    def prefix(self) -> Prefix:
+        if not self.prefix_text:
+            return NO_PREFIX
+        return prefix_of(self.prefix_text, self.body.get("cache_salt", ""), self.affinity)
+
+
+class Pool:
+    def __init__(self, settings: EngineSettings, backend: Backend, gateway_id: str) -> None:
+        self.settings = settings
+        self.backend = backend
+        self.router = Router(settings.routing, gateway_id)
+        self.num_in_flight = 0
+        self._recheck: asyncio.Task[None] | None = None
+
+    @property
+    def capacity(self) -> int:
+        return self.settings.max_in_flight * max(1, len(self.backend.replicas()))
+
+    async def send(self, job: Job) -> AsyncGenerator[Head | bytes | None]:
+        """A `Head`, the answer's bytes, then None: the moment to report token counts on the job."""
+        if self.num_in_flight >= self.capacity:
+            raise Overloaded
+        self.num_in_flight += 1
+        try:
+            untried = await self._candidates(job)
+            prefix = job.prefix()
+            for attempts_left in reversed(range(min(len(untried), MAX_ATTEMPTS))):
+                ticket = self.router.choose(prefix, untried)
+                untried.remove(ticket.replica)
+                job.replica, has_answered = ticket.replica, False
+                try:
+                    async with aclosing(self.backend.send(ticket.replica, job.path, job.body)) as parts:
+                        # The head is held back until there are bytes: until then another replica can take over.
+                        head, first = await anext(parts, None), await anext(parts, None)
+                        if not isinstance(head, Head) or first is None:
+                            raise EngineDown(f"{ticket.replica} sent no answer")
+                        if head.status in RETRIED_STATUSES and attempts_left:
+                            continue
+                        has_answered = True
+                        yield head
+                        yield first
+                        async for part in parts:
+                            yield part
+                    yield None
+                    return
+                except EngineDown:
+                    if has_answered or not attempts_left:
+                        raise
+                finally:
+                    self.router.finish(ticket, job.num_prompt_tokens, job.num_cached_tokens)
+        finally:
+            self.num_in_flight -= 1
+
+    async def fetch(self, job: Job) -> tuple[Head, bytes]:
+        """A whole non-streamed answer."""
+        head, *parts = [part async for part in self.send(job)]
+        assert isinstance(head, Head)
+        return head, b"".join(part for part in parts if isinstance(part, bytes))
+
+    async def fetch_json(self, job: Job) -> dict[str, Any]:
+        """For our own requests, where any failure is just that."""
+        head, body = await self.fetch(job)
+        if head.status != 200:
+            raise EngineDown(f"{job.replica} answered {head.status}: {body[:300].decode(errors='replace')}")
+        try:
+            answer: dict[str, Any] = orjson.loads(body)
+        except orjson.JSONDecodeError as error:
+            raise EngineDown(f"{job.replica} did not answer with JSON") from error
+        return answer
+
+    async def _candidates(self, job: Job) -> list[str]:
+        if not self.backend.replicas():
+            # One may have come back since the last check. Requests share the look, and wait only briefly.
+            if self._recheck is None or self._recheck.done():
+                self._recheck = asyncio.create_task(self.backend.refresh())
+            await asyncio.wait([self._recheck], timeout=1)
+        replicas = [replica for replica in self.backend.replicas() if job.replica in (None, replica)]
+        if not replicas:
+            raise EngineDown(f"no replica of {self.settings.name} is running")
+        return replicas

@@ -1,0 +1,132 @@
+"""vLLM servers that are already running, reached through their /v1 routes."""
+
+import asyncio
+import os
+import re
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any
+
+import aiohttp
+import orjson
+
+from engine.settings import EngineSettings
+from engine.wire import EngineDown, Head
+
+PROBE_TIMEOUT = aiohttp.ClientTimeout(total=5)
+# A long prefill or a non-streamed answer is silent for minutes, so only a very long silence is a failure.
+ANSWER_TIMEOUT = aiohttp.ClientTimeout(sock_connect=3, sock_read=1800)
+
+
+def open_session(api_key: str | None = None) -> aiohttp.ClientSession:
+    return aiohttp.ClientSession(
+        # Shorter than vLLM's keep-alive of 5 s, so that a connection is not reused just as vLLM closes it.
+        connector=aiohttp.TCPConnector(limit=0, keepalive_timeout=4),
+        headers={"content-type": "application/json"}
+        | ({"authorization": f"Bearer {api_key}"} if api_key else {}),
+        timeout=ANSWER_TIMEOUT,
+        cookie_jar=aiohttp.DummyCookieJar(),
+    )
+
+
+def root_of(url: str) -> str:
+    return url.rstrip("/").removesuffix("/v1")
+
+
+async def list_models(session: aiohttp.ClientSession, url: str) -> dict[str, str]:
+    """The weights behind each model id that a server lists."""
+    try:
+        async with session.get(
+            f"{root_of(url)}/v1/models", timeout=PROBE_TIMEOUT, raise_for_status=True
+        ) as reply:
+            return {
+                model["id"]: model.get("root") or model["id"]
+                for model in orjson.loads(await reply.read())["data"]
+            }
+    except (aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError) as error:
+        raise EngineDown(f"{url} did not list its models: {error or type(error).__name__}") from error
+
+
+class Upstreams:
+    def __init__(self, settings: EngineSettings) -> None:
+        self._settings = settings
+        self._session = open_session(os.environ.get(settings.upstream_key_env or ""))
+        # Numbered, because a URL may hold a password and these names appear in metrics.
+        self._urls = {f"upstream-{number}": url for number, url in enumerate(settings.upstreams)}
+        self._served: dict[str, tuple[str, str]] = {}  # the model id and weights last seen on each
+        self.problems: dict[str, str] = dict.fromkeys(self._urls, "not reached yet")
+        self.identity: str | None = None
+
+    def replicas(self) -> Sequence[str]:
+        return [replica for replica in self._urls if replica not in self.problems]
+
+    async def refresh(self) -> None:
+        await asyncio.gather(*map(self._probe, self._urls))
+
+    async def send(self, replica: str, path: str, body: dict[str, Any]) -> AsyncGenerator[Head | bytes]:
+        model_id, identity = self._served[replica][0], self.identity or ""
+        data = orjson.dumps({**body, "model": model_id})
+        try:
+            async with self._session.post(
+                root_of(self._urls[replica]) + path, data=data, allow_redirects=False
+            ) as reply:
+                is_stream = reply.content_type == "text/event-stream"
+                if not is_stream:
+                    whole = await reply.read()
+                    yield Head(reply.status, False, identity)
+                    yield self._renamed(whole, model_id)
+                    return
+                yield Head(reply.status, True, identity)
+                unfinished = b""
+                async for chunk in reply.content.iter_any():
+                    lines, newline, unfinished = (unfinished + chunk).rpartition(b"\n")
+                    if newline:
+                        yield self._renamed(lines + newline, model_id)
+                if unfinished:
+                    yield unfinished
+        except (aiohttp.ClientError, TimeoutError) as error:
+            if isinstance(error, aiohttp.ClientConnectorError | aiohttp.ConnectionTimeoutError):
+                self.problems[replica] = "refused a connection"
+            raise EngineDown(f"{replica} failed: {type(error).__name__}") from error
+
+    async def metrics(self) -> dict[str, str]:
+        replicas = self.replicas()
+        texts = await asyncio.gather(*map(self._metrics_of, replicas))
+        return {replica: text for replica, text in zip(replicas, texts, strict=True) if text}
+
+    async def close(self) -> None:
+        await self._session.close()
+
+    async def _probe(self, replica: str) -> None:
+        try:
+            models = await list_models(self._session, self._urls[replica])
+        except EngineDown as error:
+            # A server too busy to list its models is still the best place for its prefixes.
+            if not (isinstance(error.__cause__, TimeoutError) and self.replicas() == [replica]):
+                self.problems[replica] = str(error)
+            return
+        wanted = self._settings.upstream_model or self._settings.name
+        if wanted not in models and len(set(models.values())) == 1 and not self._settings.upstream_model:
+            wanted = next(iter(models))
+        if wanted not in models:
+            self.problems[replica] = f"serves {sorted(models)}; name one as upstream_model"
+            return
+        self._served[replica] = (wanted, models[wanted])
+        self.problems.pop(replica, None)
+        self.identity = orjson.dumps([sorted(set(self._served.values())), self._settings.revision]).decode()
+
+    async def _metrics_of(self, replica: str) -> str:
+        try:
+            url = root_of(self._urls[replica]) + "/metrics"
+            async with self._session.get(
+                url, timeout=aiohttp.ClientTimeout(total=2), raise_for_status=True
+            ) as reply:
+                return await reply.text()
+        except (aiohttp.ClientError, TimeoutError, UnicodeDecodeError):
+            return ""  # Only the /v1 routes are required.
+
+    def _renamed(self, data: bytes, model_id: str) -> bytes:
+        """Answers name the model as the caller did. Inside a JSON string the quotes would be escaped."""
+        if model_id == self._settings.name:
+            return data
+        theirs = rb'"model": ?' + re.escape(orjson.dumps(model_id))
+        return re.sub(theirs, b'"model":' + orjson.dumps(self._settings.name), data)

@@ -1,0 +1,54 @@
+"""What passes between a gateway and an engine, wherever that runs."""
+
+from collections.abc import AsyncGenerator, Sequence
+from typing import Any, NamedTuple, Protocol
+
+# vLLM has other routes, such as /invocations, that no caller may reach.
+ROUTES = frozenset(
+    {
+        "/v1/chat/completions",
+        "/v1/completions",
+        "/v1/responses",
+        "/v1/messages",
+        "/v1/embeddings",
+        "/v1/rerank",
+    }
+)
+# vLLM serves lower numbers first. Callers can lower their own priority, but not down to background work.
+LOWEST_CALLER_PRIORITY = 100
+BACKGROUND_PRIORITY = 1000
+
+
+class Head(NamedTuple):
+    status: int
+    is_stream: bool
+    identity: str  # of the model that is answering
+
+
+class EngineDown(Exception):
+    """A replica could not be reached, or stopped in mid-answer."""
+
+
+class Overloaded(Exception):
+    """Every replica has as many generations as it may."""
+
+
+class Backend(Protocol):
+    """The replicas of one model."""
+
+    identity: str | None
+    problems: dict[str, str]  # why a replica is not in use
+
+    def replicas(self) -> Sequence[str]:
+        """Those believed to be alive."""
+
+    async def refresh(self) -> None:
+        """Check on the replicas and the identity. Never raises."""
+
+    def send(self, replica: str, path: str, body: dict[str, Any]) -> AsyncGenerator[Head | bytes]:
+        """A `Head`, then the answer's bytes. Closing the generator aborts the generation."""
+
+    async def metrics(self) -> dict[str, str]:
+        """Each replica's own Prometheus metrics."""
+
+    async def close(self) -> None: ...

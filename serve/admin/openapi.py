@@ -1,0 +1,82 @@
+"""The OpenAPI description of the inference routes, which bypass FastAPI."""
+
+from typing import Any
+
+from fastapi import FastAPI
+from pydantic import BaseModel, ConfigDict, Field
+
+from cache.policy.controls import Controls
+from serve.pipeline.values import Lookup, Storing
+
+
+class Forwarded(BaseModel):
+    """Any other field goes to vLLM as it is, and counts in the cache key."""
+
+    model_config = ConfigDict(extra="allow")
+
+    model: str
+    cache: Controls | None = None
+
+
+class Generation(Forwarded):
+    stream: bool = False
+    prompt_id: str | None = Field(None, description="A registered prompt, placed first.")
+    prompt_version: int | None = None
+    prompt_variables: dict[str, Any] | None = None
+
+
+class Message(BaseModel):
+    model_config = ConfigDict(extra="allow")
+
+    role: str
+    content: str | list[dict[str, Any]] | None = None
+
+
+class ChatRequest(Generation):
+    messages: list[Message]
+
+
+class MessagesRequest(ChatRequest):
+    max_tokens: int
+
+
+class CompletionRequest(Generation):
+    prompt: str | list[str] | list[int] | list[list[int]]
+
+
+class ResponsesRequest(Generation):
+    input: str | list[dict[str, Any]]
+
+
+class EmbeddingsRequest(Forwarded):
+    input: str | list[str] | list[int] | list[list[int]]
+
+
+class RerankRequest(Forwarded):
+    query: str
+    documents: list[str]
+    top_n: int | None = None
+
+
+BODIES: dict[str, type[BaseModel]] = {
+    "/v1/chat/completions": ChatRequest,
+    "/v1/completions": CompletionRequest,
+    "/v1/responses": ResponsesRequest,
+    "/v1/messages": MessagesRequest,
+    "/v1/embeddings": EmbeddingsRequest,
+    "/v1/rerank": RerankRequest,
+    "/v1/cache/lookup": Lookup,
+    "/v1/cache/store": Storing,
+}
+
+
+def describe_inference_routes(app: FastAPI) -> None:
+    """`Front` answers these paths first, so the routes exist only to be described."""
+    for path, body_type in BODIES.items():
+
+        async def described(body: Any) -> None: ...
+
+        described.__annotations__["body"] = body_type
+        app.post(path, name=path.removeprefix("/v1/").replace("/", " "), response_model=dict[str, Any])(
+            described
+        )

@@ -1,0 +1,104 @@
+"""Reading requests and writing replies on raw ASGI, which the inference routes use for speed."""
+
+import time
+from collections.abc import Mapping
+from typing import Any
+
+import orjson
+from starlette.requests import ClientDisconnect
+from starlette.types import Receive, Send
+
+from serve.api.dialects import Dialect, Json
+from serve.api.errors import ApiError
+
+MAX_NESTING = 64
+JSON = (b"content-type", b"application/json")
+STREAM_HEADERS = [
+    (b"content-type", b"text/event-stream; charset=utf-8"),
+    (b"cache-control", b"no-cache"),
+    (b"x-accel-buffering", b"no"),
+]
+Headers = list[tuple[bytes, bytes]]
+
+
+async def read_body(headers: Mapping[bytes, bytes], receive: Receive, max_bytes: int) -> bytes:
+    chunks, num_bytes = [], 0
+    declared = headers.get(b"content-length", b"")
+    while not (declared.isdigit() and int(declared) > max_bytes) and num_bytes <= max_bytes:
+        message = await receive()
+        if message["type"] == "http.disconnect":
+            raise ClientDisconnect
+        chunks.append(message.get("body", b""))
+        num_bytes += len(chunks[-1])
+        if not message.get("more_body") and num_bytes <= max_bytes:
+            return b"".join(chunks)
+    raise ApiError(
+        413, f"The request is larger than the limit of {max_bytes} bytes.", code="request_too_large"
+    )
+
+
+def parse_object(raw: bytes) -> Json:
+    try:
+        body = orjson.loads(raw.removeprefix(b"\xef\xbb\xbf"))
+    except orjson.JSONDecodeError as error:
+        raise ApiError(400, f"The body is not valid JSON: {error}") from None
+    if not isinstance(body, dict):
+        raise ApiError(400, "The body must be a JSON object.")
+    if _is_deeper_than(body, MAX_NESTING):
+        raise ApiError(400, f"The body is nested more than {MAX_NESTING} levels deep.")
+    return body
+
+
+def _is_deeper_than(body: Json, max_depth: int) -> bool:
+    level: list[Any] = [body]
+    for _ in range(max_depth):
+        level = [
+            child
+            for parent in level
+            for child in (parent.values() if type(parent) is dict else parent)
+            if type(child) is dict or type(child) is list
+        ]
+        if not level:
+            return False
+    return True
+
+
+class Responder:
+    """The reply to one request, which knows whether it is still free to change its mind."""
+
+    __slots__ = ("_send", "arrived_at", "has_started")
+
+    def __init__(self, send: Send) -> None:
+        self._send = send
+        self.arrived_at = time.monotonic()
+        self.has_started = False
+
+    async def whole(self, status: int, headers: Headers, body: bytes, *, is_stream: bool = False) -> None:
+        length = (b"content-length", b"%d" % len(body))
+        await self._start(status, [*(STREAM_HEADERS if is_stream else [JSON]), length, *headers])
+        await self.end(body)
+
+    async def start_stream(self, headers: Headers) -> None:
+        await self._start(200, STREAM_HEADERS + headers)
+
+    async def write(self, data: bytes) -> None:
+        await self._send({"type": "http.response.body", "body": data, "more_body": True})
+
+    async def end(self, data: bytes = b"") -> None:
+        await self._send({"type": "http.response.body", "body": data})
+
+    async def fail(self, dialect: Dialect, error: ApiError, headers: Headers) -> None:
+        if self.has_started:
+            await self.end(dialect.error_event(error))
+        else:
+            await self.whole(error.status, headers + error_headers(error), dialect.error_json(error))
+
+    async def _start(self, status: int, headers: Headers) -> None:
+        self.has_started = True
+        await self._send({"type": "http.response.start", "status": status, "headers": headers})
+
+
+def error_headers(error: ApiError) -> Headers:
+    if error.status == 401:
+        return [(b"www-authenticate", b"Bearer")]
+    return [(b"retry-after", b"%d" % error.retry_after_s)] if error.retry_after_s else []

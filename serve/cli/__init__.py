@@ -1,0 +1,5 @@
+"""The `warmfront` command."""
+
+from serve.cli.main import main
+
+__all__ = ["main"]

@@ -1,0 +1,39 @@
+"""The command tree. Each command imports what it needs when it runs, so that `--help` is quick."""
+
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+
+
+@app.callback()
+def warmfront() -> None:
+    """An LLM inference server with exact, semantic and KV caches."""
+
+
+@app.command()
+def up(
+    config: Annotated[
+        Path | None, typer.Argument(help="A Ray Serve file. Default: the development config.")
+    ] = None,
+    model: Annotated[str | None, typer.Option(help="Serve this Hugging Face model instead.")] = None,
+    upstream: Annotated[
+        str | None, typer.Option(help="Serve the models of this running vLLM instead.")
+    ] = None,
+    port: Annotated[int | None, typer.Option(min=1, max=65535)] = None,
+) -> None:
+    """Serve on this machine until Ctrl-C."""
+    from serve.cli.up import up
+    from serve.settings import ConfigError
+
+    try:
+        up(config, model, upstream, port)
+    except ConfigError as error:
+        typer.echo(f"Error: {error}", err=True)
+        raise typer.Exit(1) from None
+
+
+def main() -> None:
+    app()

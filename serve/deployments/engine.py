@@ -1,0 +1,115 @@
+"""A replica that holds one vLLM engine, and the gateway's way of reaching a chosen one."""
+
+import asyncio
+import os
+from collections.abc import AsyncGenerator, Sequence
+from contextlib import aclosing
+from typing import Any
+
+import orjson
+from ray import serve
+from ray.serve.handle import DeploymentHandle
+from ray.serve.request_router import PendingRequest, RequestRouter, RunningReplica
+
+from engine.embedded import EmbeddedVllm
+from engine.settings import EngineSettings
+from engine.wire import EngineDown, Head
+from serve.deployments.calls import CALL_ERRORS, ask_all
+from serve.monitoring.memory import memory_metrics
+
+# Serve queues a call for as long as no replica runs. A replica that does run acknowledges well within this.
+ACCEPT_TIMEOUT_S = 15
+
+# The replicas of each deployment, as Serve last told this process.
+_running: dict[str, list[str]] = {}
+
+
+class Engine:
+    async def __init__(self, settings: EngineSettings) -> None:  # type: ignore[misc]
+        self._vllm = EmbeddedVllm(settings)
+        await self._vllm.start()
+
+    async def generate(self, path: str, body: bytes, *, replica: str) -> AsyncGenerator[Head | bytes | None]:
+        """`replica` is for `PinnedRouter`. The first item only says that the call has arrived."""
+        yield None
+        async with aclosing(self._vllm.send(path, body)) as parts:
+            async for part in parts:
+                yield part
+
+    async def identity(self) -> str:
+        return self._vllm.identity
+
+    async def metrics(self) -> tuple[str, str]:
+        replica = serve.get_replica_context().replica_id.unique_id
+        return replica, self._vllm.metrics() + await asyncio.to_thread(memory_metrics, os.getpid())
+
+    async def check_health(self) -> None:
+        await self._vllm.check_health()
+
+    async def __del__(self) -> None:
+        await self._vllm.close()
+
+
+class PinnedRouter(RequestRouter):
+    """Sends a call to the replica that it names. The choice itself is `engine.routing`'s."""
+
+    def update_replicas(self, replicas: list[RunningReplica]) -> None:
+        super().update_replicas(replicas)
+        _running[self._deployment_id.name] = sorted(replica.replica_id.unique_id for replica in replicas)
+
+    def on_replica_actor_died(self, replica_id: Any) -> None:
+        super().on_replica_actor_died(replica_id)
+        _running[self._deployment_id.name] = sorted(id.unique_id for id in self.curr_replicas)
+
+    async def choose_replicas(
+        self, candidate_replicas: list[RunningReplica], pending_request: PendingRequest | None = None
+    ) -> list[list[RunningReplica]]:
+        wanted = None
+        if pending_request:
+            wanted = pending_request.kwargs.get("replica")
+            pending_request.routing_context.should_backoff = True
+        named = [replica for replica in candidate_replicas if replica.replica_id.unique_id == wanted]
+        return [named, candidate_replicas]
+
+
+class EngineReplicas:
+    """The `Backend` of an embedded model."""
+
+    def __init__(self, handle: DeploymentHandle[Any]) -> None:
+        self._handle = handle
+        self._generate = handle.options(method_name="generate", stream=True)
+        self._identified: Sequence[str] = ()
+        self.identity: str | None = None
+        self.problems: dict[str, str] = {}
+
+    def replicas(self) -> Sequence[str]:
+        return _running.get(self._handle.deployment_name, ())
+
+    async def refresh(self) -> None:
+        replicas = self.replicas()
+        if replicas and replicas == self._identified:
+            return
+        # During a rolling update the replicas differ. Either identity will do: each answer names its own.
+        if identities := await ask_all(self._handle, "identity"):
+            self.identity, self._identified = identities[-1], replicas
+
+    async def send(self, replica: str, path: str, body: dict[str, Any]) -> AsyncGenerator[Head | bytes]:
+        parts: Any = self._generate.remote(path, orjson.dumps(body), replica=replica)
+        has_ended = False
+        try:
+            async with asyncio.timeout(ACCEPT_TIMEOUT_S):
+                await anext(parts)
+            async for part in parts:
+                yield part
+            has_ended = True
+        except CALL_ERRORS as error:
+            raise EngineDown(f"replica {replica} failed: {type(error).__name__}") from error
+        finally:
+            if not has_ended:
+                parts.cancel()
+
+    async def metrics(self) -> dict[str, str]:
+        return dict(await ask_all(self._handle, "metrics")) if self.replicas() else {}
+
+    async def close(self) -> None:
+        """Serve owns the handle."""

@@ -1,0 +1,62 @@
+"""The ingress deployment."""
+
+import ipaddress
+import logging
+from collections.abc import Mapping
+from typing import Any
+
+import ray
+from ray import serve
+from ray.serve.context import _get_global_client
+from starlette.types import ASGIApp
+
+from engine.prompts import PromptDraft
+from serve.admin.app import build_admin_app
+from serve.api.front import Front
+from serve.monitoring.exposition import Source
+from serve.services import Handle, Services
+from serve.settings import AppSettings, ConfigError
+
+
+def check_exposure(settings: AppSettings, host: str | None) -> None:
+    try:
+        is_loopback = host == "localhost" or ipaddress.ip_address(host or "").is_loopback
+    except ValueError:
+        is_loopback = False
+    if settings.auth is None and not is_loopback:
+        raise ConfigError(f"without `auth`, http_options.host must be 127.0.0.1, not {host}")
+
+
+class GatewayReplica:
+    async def __init__(  # type: ignore[misc]
+        self,
+        settings: AppSettings,
+        prompts: Mapping[str, PromptDraft],
+        engines: Mapping[str, Handle],
+        semantic: Handle | None,
+        private_redis: Handle | None,  # never called: being an argument makes it part of the application
+    ) -> None:
+        logging.basicConfig(level=logging.WARNING)
+        client = _get_global_client()
+        check_exposure(settings, client.http_config.host if client else None)
+        context = serve.get_replica_context()
+        gateways = serve.get_deployment_handle(context.deployment, context.app_name)
+        self._services = Services(settings, context.replica_id.unique_id, engines, semantic, gateways)
+        node_address = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
+        await self._services.start(node_address if settings.auth else "127.0.0.1", prompts)
+
+    def __serve_build_asgi_app__(self) -> ASGIApp:
+        return Front(self._services, build_admin_app(self._services))
+
+    async def waiting_for(self) -> list[str]:
+        return self._services.health.waiting_for()
+
+    async def own_metrics(self) -> Source:
+        return await self._services.health.own_metrics()
+
+    async def __del__(self) -> None:
+        if hasattr(self, "_services"):
+            await self._services.close()
+
+
+Gateway: Any = serve.ingress()(GatewayReplica)

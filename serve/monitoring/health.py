@@ -1,0 +1,124 @@
+"""Whether each part has started and is well, and the metrics of all of them."""
+
+import asyncio
+import logging
+import os
+from contextlib import suppress
+from typing import Any
+
+from prometheus_client import generate_latest
+from ray.serve.handle import DeploymentHandle
+
+from cache.link import RedisLink, RedisUnavailable
+from serve.deployments.calls import ask_all
+from serve.deployments.semantic import SemanticClient
+from serve.models import Models
+from serve.monitoring.exposition import Joined, Source
+from serve.monitoring.memory import memory_metrics
+from serve.monitoring.metrics import Metrics
+from serve.pipeline.admission import Admission
+from serve.settings import AppSettings
+
+logger = logging.getLogger("warmfront")
+CHECK_INTERVAL_S = 2.0
+
+
+def redis_warnings(memory: dict[str, str]) -> list[str]:
+    policy = memory.get("maxmemory_policy", "volatile-lru")
+    if policy.startswith("volatile-"):
+        return []
+    harm = (
+        "stops caching when it is full"
+        if policy == "noeviction"
+        else "can evict prompts and approved answers"
+    )
+    return [f"With maxmemory-policy {policy}, Redis {harm}. Set it to volatile-lru."]
+
+
+class Health:
+    def __init__(
+        self,
+        settings: AppSettings,
+        id: str,
+        link: RedisLink,
+        models: Models,
+        semantic: SemanticClient,
+        gateways: DeploymentHandle[Any],
+        metrics: Metrics,
+        admission: Admission,
+    ) -> None:
+        self._settings, self._id = settings, id
+        self._link, self._models, self._semantic, self._gateways = link, models, semantic, gateways
+        self._metrics = metrics
+        self.has_prompts = False
+        self.semantic_statuses: list[dict[str, Any]] = []
+        self.redis_memory: dict[str, str] = {}
+        self._has_semantic = not semantic.is_configured
+        self._has_peers = False
+
+        self._up = metrics.gauge("part_up", "Whether this gateway can use a part.", "part")
+        metrics.gauge("waiting_requests", "Misses held.").set_function(lambda: admission.num_waiting)
+        replicas = metrics.gauge("engine_replicas", "Replicas that this gateway can reach.", "model")
+        for name, pool in models.pools.items():
+            replicas.labels(name).set_function(lambda pool=pool: len(pool.backend.replicas()))  # type: ignore[misc]
+
+    def waiting_for(self) -> list[str]:
+        """The parts that have never started. One that fails later is degraded, and the rest serve on."""
+        started = {"redis": self.has_prompts, "semantic": self._has_semantic}
+        started |= {f"model {name}": name in self._models.started for name in self._models.pools}
+        return [part for part, has_started in started.items() if not has_started]
+
+    def degraded(self) -> list[str]:
+        return [part for part, is_up in self._parts().items() if not is_up]
+
+    async def starting(self) -> list[str]:
+        """Over all gateways, so that the next request finds any of them ready."""
+        if (waiting := self.waiting_for()) or self._has_peers:
+            return waiting
+        peers = await ask_all(self._gateways, "waiting_for")
+        self._has_peers = len(peers) >= self._settings.gateway.replicas and not any(peers)
+        return [] if self._has_peers else ["gateways"]
+
+    async def watch(self) -> None:
+        while True:
+            await asyncio.gather(self._check_semantic(), self._check_redis(), self.starting())
+            await asyncio.sleep(CHECK_INTERVAL_S if self._has_peers else 0.2)
+
+    async def own_metrics(self) -> Source:
+        for part, is_up in self._parts().items():
+            self._up.labels(part).set(is_up)
+        memory = await asyncio.to_thread(memory_metrics, os.getpid())
+        return {"gateway": self._id}, generate_latest(self._metrics.registry).decode() + memory
+
+    async def all_metrics(self) -> Joined:
+        own, peers, *engines = await asyncio.gather(
+            self.own_metrics(),
+            ask_all(self._gateways, "own_metrics"),
+            *(pool.backend.metrics() for pool in self._models.pools.values()),
+        )
+        sources: list[Source] = [own, *(peer for peer in peers if peer[0] != own[0])]
+        for model, texts in zip(self._models.pools, engines, strict=True):
+            sources += [({"model": model, "replica": replica}, text) for replica, text in texts.items()]
+        sources += [({"semantic": status["replica"]}, status["metrics"]) for status in self.semantic_statuses]
+        return await asyncio.to_thread(Joined, sources)
+
+    def _parts(self) -> dict[str, bool]:
+        parts = {"redis": self._link.healthy}
+        if self._semantic.is_configured:
+            parts["semantic"] = bool(self.semantic_statuses) and not self._semantic.is_degraded
+        return parts | {
+            f"model {name}": bool(pool.backend.replicas()) for name, pool in self._models.pools.items()
+        }
+
+    async def _check_semantic(self) -> None:
+        self.semantic_statuses = await self._semantic.statuses()
+        self._has_semantic |= len(self.semantic_statuses) >= self._settings.semantic.replicas
+
+    async def _check_redis(self) -> None:
+        with suppress(RedisUnavailable):
+            lines = (await self._link.call("INFO", "memory", deadline_s=1)).decode().splitlines()
+            memory = dict(line.split(":", 1) for line in lines if ":" in line)
+            if redis_warnings(memory) != redis_warnings(self.redis_memory):
+                for warning in redis_warnings(memory):
+                    logger.warning(warning)
+            self.redis_memory = memory

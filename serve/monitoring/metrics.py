@@ -1,0 +1,103 @@
+"""One gateway's own metrics. Label values come from the config or from fixed sets, never from callers."""
+
+import time
+from functools import cache
+
+from prometheus_client import CollectorRegistry, Counter, Gauge, Histogram, disable_created_metrics
+
+from serve.pipeline.call import Exchange
+from serve.pipeline.cost import Cost
+from serve.settings import ModelSettings
+
+LATENCY_BUCKETS_S = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
+
+
+class Metrics:
+    def __init__(self) -> None:
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = CollectorRegistry()
+        requests = self._counter(
+            "requests",
+            "Requests, by what answered them and why.",
+            "tenant",
+            "model",
+            "api",
+            "outcome",
+            "reason",
+        )
+        first_byte = Histogram(
+            "warmfront_first_byte_seconds",
+            "Time until the first byte of the reply.",
+            ["outcome"],
+            buckets=LATENCY_BUCKETS_S,
+            registry=self.registry,
+        )
+        self.stores = self._counter(
+            "stores", "Fresh answers, by whether they were stored or why not.", "result"
+        )
+        self.purged = self._counter("purged_entries", "Answers removed by invalidation.")
+        self.warmups = self._counter("warmups", "Prompts prefilled on a replica.", "model")
+        self._faults = self._counter("cache_faults", "Cache steps that failed or were too slow.", "part")
+        self._engine_tokens = self._counter(
+            "engine_tokens",
+            "Tokens at the engines: prompt, cached, completion.",
+            "model",
+            "replica",
+            "prompt",
+            "kind",
+        )
+        self._engine_seconds = self._counter("engine_seconds", "Time that generations took.", "model")
+        self._spent = self._counter("spent_money", "Generated answers at the configured prices.", "model")
+        saved_tokens = self._counter("saved_tokens", "Tokens that hits spared the engines.", "model", "kind")
+        saved_seconds = self._counter("saved_engine_seconds", "Generation time that hits spared.", "model")
+        saved_money = self._counter("saved_money", "Reused answers at the configured prices.", "model")
+        for part in ("redis", "semantic"):
+            self._faults.labels(part)
+
+        # `labels` takes a lock and converts its values, which is too slow for every hit.
+        self._requests = cache(requests.labels)
+        self._first_byte = cache(first_byte.labels)
+        self._savings = cache(
+            lambda model: (
+                *(saved_tokens.labels(model, kind) for kind in ("prompt", "completion")),
+                *(counter.labels(model) for counter in (saved_seconds, saved_money)),
+            )
+        )
+
+    def gauge(self, name: str, help: str, *labels: str) -> Gauge:
+        return Gauge(f"warmfront_{name}", help, labels, registry=self.registry)
+
+    def answered(self, exchange: Exchange, model: str, api: str, outcome: str, reason: str) -> None:
+        self._requests(exchange.tenant, model, api, outcome, reason).inc()
+        self._first_byte(outcome).observe(time.monotonic() - exchange.out.arrived_at)
+
+    def refused(self, tenant: str, api: str, status: int) -> None:
+        self._requests(tenant, "", api, "error", str(status)).inc()
+
+    def count_fault(self, part: str) -> None:
+        self._faults.labels(part).inc()
+
+    def saved(self, model: ModelSettings, cost: Cost) -> None:
+        prompt, completion, seconds, money = self._savings(model.name)
+        prompt.inc(cost.num_prompt_tokens)
+        completion.inc(cost.num_completion_tokens)
+        seconds.inc(cost.engine_ms / 1000)
+        money.inc(_price(model, cost))
+
+    def generated(
+        self, model: ModelSettings, replica: str, prompt: str | None, cost: Cost, num_cached_tokens: int
+    ) -> None:
+        counts = (cost.num_prompt_tokens, num_cached_tokens, cost.num_completion_tokens)
+        for kind, count in zip(("prompt", "cached", "completion"), counts, strict=True):
+            self._engine_tokens.labels(model.name, replica, prompt or "", kind).inc(max(count, 0))
+        self._engine_seconds.labels(model.name).inc(cost.engine_ms / 1000)
+        self._spent.labels(model.name).inc(max(_price(model, cost), 0))
+
+    def _counter(self, name: str, help: str, *labels: str) -> Counter:
+        return Counter(f"warmfront_{name}", help, labels, registry=self.registry)
+
+
+def _price(model: ModelSettings, cost: Cost) -> float:
+    return (
+        cost.num_prompt_tokens * model.prices.input + cost.num_completion_tokens * model.prices.output
+    ) / 1e6

@@ -1,0 +1,20 @@
+"""What an answer cost to make. It leads the stored body, so that a hit can count its saving without parsing."""
+
+import struct
+from typing import NamedTuple
+
+_LAYOUT = struct.Struct("<III")
+
+
+class Cost(NamedTuple):
+    num_prompt_tokens: int = 0
+    num_completion_tokens: int = 0
+    engine_ms: int = 0
+
+
+def with_cost(cost: Cost, body: bytes) -> bytes:
+    return _LAYOUT.pack(*(min(max(number, 0), 2**32 - 1) for number in cost)) + body
+
+
+def split_cost(stored: bytes) -> tuple[Cost, bytes]:
+    return Cost(*_LAYOUT.unpack_from(stored)), stored[_LAYOUT.size :]

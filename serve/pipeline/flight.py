@@ -1,0 +1,69 @@
+"""One generation in progress, which any number of callers read from its beginning."""
+
+import asyncio
+import contextvars
+from collections.abc import AsyncIterator, Coroutine, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from engine.wire import Head
+
+
+class LeaderLost(Exception):
+    """The gateway that was generating this answer has gone."""
+
+
+class Flight:
+    def __init__(self) -> None:
+        self.head: Head | None = None
+        self.parts: list[bytes] = []  # whole events of a stream, or one whole body
+        self.is_generated = False  # only storing remains, which is worth finishing for nobody
+        self._has_ended = False
+        self._error: BaseException | None = None
+        self._changed = asyncio.Event()
+        self._num_readers = 0
+        self._task: asyncio.Task[None] | None = None
+
+    def start(self, producer: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        # In a context of its own, or Serve would cancel the engine call along with the first caller's request.
+        self._task = asyncio.create_task(producer, context=contextvars.Context())
+        self._task.add_done_callback(
+            lambda task: self.end(LeaderLost() if task.cancelled() else task.exception())
+        )
+        return self._task
+
+    def push(self, parts: list[bytes]) -> None:
+        if parts:
+            self.parts += parts
+            self._wake()
+
+    def end(self, error: BaseException | None) -> None:
+        self._has_ended, self._error = True, error
+        self._wake()
+
+    @contextmanager
+    def reading(self) -> Iterator[None]:
+        """The generation is aborted when its last reader leaves."""
+        self._num_readers += 1
+        try:
+            yield
+        finally:
+            self._num_readers -= 1
+            if not self._num_readers and self._task and not self.is_generated:
+                self._task.cancel()
+
+    async def batches(self) -> AsyncIterator[list[bytes]]:
+        """Every part, as soon as it exists. Parts share a batch only when this reader lags."""
+        num_read = 0
+        while num_read < len(self.parts) or not self._has_ended:
+            if batch := self.parts[num_read:]:
+                num_read += len(batch)
+                yield batch
+            else:
+                await self._changed.wait()
+        if self._error:
+            raise self._error
+
+    def _wake(self) -> None:
+        self._changed.set()
+        self._changed.clear()

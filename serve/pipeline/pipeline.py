@@ -1,0 +1,113 @@
+"""The way of one generation request through the caches."""
+
+import time
+from dataclasses import dataclass
+from functools import partial
+
+from cache.answers import Answers, Inquiry
+from cache.approved import Approved, ApprovedAnswers
+from cache.policy.decision import Bypass, decide
+from cache.store import Hit
+from engine.wire import EngineDown, Overloaded
+from serve.api.cache_headers import status_headers
+from serve.api.dialects import COMPLETIONS, Dialect
+from serve.models import Models
+from serve.pipeline.admission import Admission
+from serve.pipeline.call import Call, Exchange
+from serve.pipeline.delivery import Delivery, NotShareable
+from serve.pipeline.flight import LeaderLost
+from serve.pipeline.flights import Flights, Seat
+from serve.pipeline.generation import Generator
+from serve.pipeline.resolve import Resolver
+
+MAX_TAKEOVERS = 3
+
+
+@dataclass
+class Pipeline:
+    resolver: Resolver
+    models: Models
+    answers: Answers
+    approved: ApprovedAnswers
+    flights: Flights
+    generator: Generator
+    deliver: Delivery
+    admission: Admission
+
+    async def answer(self, dialect: Dialect, exchange: Exchange) -> None:
+        call = self.resolver.resolve(dialect, exchange)
+        if approved := self._approved_as_asked(call):
+            return await self.deliver.approved(call, approved)
+        plan = decide(call.policy, call.controls, call.facts(), time.time())
+        if isinstance(plan, Bypass):
+            return await self._bypass(call, plan)
+
+        inquiry = call.inquiry(plan, self.models.identity(call.model.name))
+        if hit := await self.answers.exact(inquiry):
+            return await self.deliver.hit(call, "exact", hit)
+        if not inquiry.in_flight:
+            if _takes_approved(call) and (approved := await self.approved.similar(self.answers, inquiry)):
+                return await self.deliver.approved(call, approved)
+            if hit := await self.answers.similar(inquiry):
+                return await self.deliver.hit(call, "semantic", hit)
+        try:
+            with self.admission.miss(call.controls):
+                return await self._share_or_generate(call, inquiry)
+        except (EngineDown, Overloaded):
+            if exchange.out.has_started or not (
+                hit := await self.answers.stale(inquiry, call.controls.s_maxage)
+            ):
+                raise
+            return await self.deliver.hit(call, "stale", hit)
+
+    def _approved_as_asked(self, call: Call) -> Approved | None:
+        if not _takes_approved(call):
+            return None
+        question = (call.policy.allow_query and call.controls.query) or call.view.question
+        return self.approved.matching(call.exchange.tenant, call.controls.namespace, question or "")
+
+    async def _bypass(self, call: Call, bypass: Bypass) -> None:
+        with self.admission.miss(call.controls):
+            seat = self.flights.alone(partial(self.generator.produce, call, None))
+            headers = status_headers("fwd=bypass", f"detail={bypass.reason}")
+            await self.deliver.flight(call, seat, headers, "bypass", bypass.reason)
+
+    async def _share_or_generate(self, call: Call, inquiry: Inquiry) -> None:
+        produce = partial(self.generator.produce, call, inquiry)
+        dead_address = ""
+        for _ in range(MAX_TAKEOVERS):
+            seat = await self.flights.join_or_lead(inquiry, produce, dead_address)
+            if isinstance(seat, Hit):
+                return await self.deliver.hit(call, "exact", seat)
+            try:
+                return await self._deliver_miss(call, inquiry, seat)
+            except NotShareable:
+                break
+            except LeaderLost as lost:
+                # Another generation would not continue the text that this caller already has.
+                if call.exchange.out.has_started:
+                    raise EngineDown("the gateway that led this generation has gone") from lost
+                dead_address = seat.address
+        return await self._deliver_miss(call, inquiry, self.flights.alone(produce))
+
+    async def _deliver_miss(self, call: Call, inquiry: Inquiry, seat: Seat) -> None:
+        if not seat.leads:
+            headers = status_headers("fwd=miss", "collapsed", key=inquiry.id)
+            return await self.deliver.flight(call, seat, headers, "collapsed", "")
+        forward, reason = (
+            ("fwd=miss", inquiry.miss_reason) if inquiry.plan.read else ("fwd=request", "no_cache")
+        )
+        return await self.deliver.flight(call, seat, status_headers(forward, key=inquiry.id), "miss", reason)
+
+
+def _takes_approved(call: Call) -> bool:
+    """An approved answer is a plain text that stands alone, so it answers only the opening of a chat."""
+    view, controls = call.view, call.controls
+    return (
+        view.takes_plain_text
+        and not (view.num_earlier_turns or call.dialect is COMPLETIONS)
+        and call.policy.exact == "on"
+        and controls.use_cache
+        and not controls.no_cache
+        and call.policy.bypass_tags.isdisjoint(controls.all_tags)
+    )

@@ -1,0 +1,144 @@
+"""The `args` of the Serve application."""
+
+import os
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any, Protocol, Self
+
+from pydantic import Field, ValidationError, model_validator
+
+from cache.policy.settings import Policy
+from cache.semantic.settings import SemanticSettings
+from cache.settings import RedisSettings, Settings
+from engine.settings import EngineSettings
+
+OPEN_TENANT = "default"
+TenantName = Annotated[str, Field(pattern=r"^[\w.-]{1,64}$")]
+
+
+class ConfigError(ValueError):
+    pass
+
+
+class TenantSettings(Settings):
+    key_env: str = Field(description="Environment variable that holds the tenant's key.")
+    cache: Policy = Field(default_factory=Policy, description="Overrides the model's and the global `cache`.")
+    kv_group: TenantName | None = Field(
+        None, description="Tenants in one group share KV blocks, never answers."
+    )
+    requests_per_minute: int | None = Field(
+        None, ge=1, description="Further requests get 429. Default: no limit."
+    )
+
+
+class AuthSettings(Settings):
+    admin_key_env: str | None = Field(None, description="Environment variable with the admin key.")
+    invalidate_key_env: str | None = Field(None, description="The same for a key that can only purge.")
+    read_key_env: str | None = Field(None, description="The same for a key that reads metrics and status.")
+    tenants: dict[TenantName, TenantSettings] = Field(default_factory=dict, description="Tenants by name.")
+
+    def key_variables(self) -> dict[str, str]:
+        """The environment variable of each key, by the key's name."""
+        roles = {
+            "admin": self.admin_key_env,
+            "invalidate": self.invalidate_key_env,
+            "read": self.read_key_env,
+        }
+        tenants = {f"tenant:{name}": tenant.key_env for name, tenant in self.tenants.items()}
+        return {name: variable for name, variable in roles.items() if variable} | tenants
+
+
+class Prices(Settings):
+    input: float = Field(0, ge=0, description="Price of a million input tokens.")
+    output: float = Field(0, ge=0, description="Price of a million output tokens.")
+
+
+class ModelSettings(EngineSettings):
+    cache: Policy = Field(default_factory=Policy, description="Overrides the global `cache`.")
+    prices: Prices = Field(default_factory=Prices, description="For reporting the money saved.")
+
+
+class GatewaySettings(Settings):
+    replicas: int = Field(1, ge=1, description="Gateway processes. Each uses up to one core.")
+    cache_deadline_ms: int = Field(
+        200, ge=1, description="How long one request may wait for the cache in all."
+    )
+    max_waiting: int = Field(
+        1024, ge=1, description="Misses that a gateway holds at once. Further ones get 503."
+    )
+    max_body_bytes: int = Field(8 << 20, ge=1024, le=64 << 20, description="Larger requests get 413.")
+    media_hosts: frozenset[str] = Field(frozenset(), description="Hosts from which vLLM may fetch media.")
+    drain_s: float = Field(600, ge=0, description="How long a stopping gateway may finish its requests.")
+
+
+class PromptSettings(Settings):
+    folder: str | None = Field(None, description="A folder of prompts, registered at start.")
+    sort_tools: bool = Field(False, description="Sort each request's tools by name, for a stable prefix.")
+    warm: bool = Field(True, description="Prefill registered prompts on each replica.")
+    sample_ttl_s: float = Field(
+        86400, ge=0, description="How long sampled system messages are kept for the doctor. 0 keeps none."
+    )
+
+
+class AppSettings(Settings):
+    redis: RedisSettings = Field(
+        default_factory=RedisSettings, description="Where answers and prompts are kept."
+    )
+    auth: AuthSettings | None = Field(None, description="Keys. Without it, only loopback may be served.")
+    models: tuple[ModelSettings, ...] = Field(min_length=1, description="The models served.")
+    gateway: GatewaySettings = Field(default_factory=GatewaySettings, description="The HTTP front.")
+    cache: Policy = Field(default_factory=Policy, description="What is cached, and for how long.")
+    semantic: SemanticSettings = Field(default_factory=SemanticSettings, description="The semantic tier.")
+    prompts: PromptSettings = Field(default_factory=PromptSettings, description="The prompt registry.")
+
+    @model_validator(mode="after")
+    def _names_agree(self) -> Self:
+        [(name, count)] = Counter(model.name for model in self.models).most_common(1)
+        if count > 1:
+            raise ValueError(f"models: the name {name} is used twice")
+        if self.semantic.judge_model not in (None, *(model.name for model in self.models)):
+            raise ValueError(f"semantic.judge_model: no model is named {self.semantic.judge_model}")
+        return self
+
+    @property
+    def tenant_names(self) -> tuple[str, ...]:
+        return tuple(self.auth.tenants) if self.auth else (OPEN_TENANT,)
+
+    def tenant(self, name: str) -> TenantSettings | None:
+        return self.auth.tenants[name] if self.auth else None
+
+    def kv_group(self, name: str) -> str:
+        tenant = self.tenant(name)
+        return f"group:{tenant.kv_group}" if tenant and tenant.kv_group else f"tenant:{name}"
+
+    def environment_problems(self) -> Iterator[str]:
+        keys = self.auth.key_variables() if self.auth else {}
+        others = [self.redis.url_env, *(model.upstream_key_env for model in self.models)]
+        for variable in filter(None, [*keys.values(), *others]):
+            if not os.environ.get(variable, "").strip():
+                yield f"the environment variable {variable} is not set"
+        holders: dict[str, str] = {}
+        for name, variable in keys.items():
+            if (key := os.environ.get(variable, "").strip()) and holders.setdefault(key, name) != name:
+                yield f"auth: {holders[key]} and {name} have the same key"
+
+
+class Invalid(Protocol):
+    def errors(self) -> Sequence[Any]: ...
+
+
+def describe(error: Invalid, prefix: str = "") -> str:
+    """Each problem with the path of its key, and without the value, which may be a secret."""
+    problems = []
+    for problem in error.errors():
+        path = ".".join(filter(None, [prefix, *map(str, problem["loc"])]))
+        message = "unknown key" if problem["type"] == "extra_forbidden" else problem["msg"]
+        problems.append(": ".join(filter(None, [path, message.removeprefix("Value error, ")])))
+    return "; ".join(problems[:10])
+
+
+def read_settings(args: Mapping[str, Any]) -> AppSettings:
+    try:
+        return AppSettings.model_validate(args)
+    except ValidationError as error:
+        raise ConfigError(describe(error, "args")) from None
