@@ -19,6 +19,7 @@ from serve.api.dialects import CHAT
 from serve.deployments.calls import CALL_ERRORS, ask_all
 from serve.models import Models
 from serve.monitoring.memory import memory_metrics
+from serve.monitoring.semantic import semantic_metrics
 from serve.settings import AppSettings
 
 # The judge yields once the gateways have this share of an engine's admission limit in flight.
@@ -51,7 +52,8 @@ class Semantic:
 
     async def status(self) -> dict[str, Any]:
         memory = await asyncio.to_thread(memory_metrics, os.getpid())
-        return await self._tier.status() | {"replica": self._replica, "metrics": memory}
+        status = await self._tier.status()
+        return status | {"replica": self._replica, "metrics": semantic_metrics(status) + memory}
 
     async def __del__(self) -> None:
         if hasattr(self, "_watching"):
