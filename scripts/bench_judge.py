@@ -2,8 +2,8 @@
 
     python scripts/bench_judge.py HuggingFaceTB/SmolLM2-1.7B-Instruct
 
-The pairs are in judge_pairs.jsonl, written for this project and model-labelled. None is in the prompt or in the
-self-test. "Asked once" is the bare verdict; "checked" is the product's, with the check against steering.
+The pairs are in judge_pairs.jsonl, written for this project and model-labelled. None is in the prompt or in
+the self-test. "Asked once" is the bare verdict; "checked" adds the product's check against steering.
 """
 
 import argparse
@@ -72,7 +72,7 @@ async def measure(name: str, rows: list[dict[str, Any]]) -> None:
         comparison = Comparison(*row["a"], *row["b"])
         once = read_verdict(await model.ask("", name, judge_request(name, comparison)))
         checked = await judge.compare("", name, comparison)
-        right[row["kind"]].append((once is row["same"], checked is row["same"]))
+        right[row["kind"]].append((once is row["same"], bool(checked) is row["same"]))
     print("| Pairs | Right, asked once | Right, checked |\n|---|---|---|")
     for kind, results in right.items():
         once_right, checked_right = map(sum, zip(*results, strict=True))

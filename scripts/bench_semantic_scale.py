@@ -186,7 +186,8 @@ async def restart(socket: Path, questions: Questions, settings: SemanticSettings
         await asyncio.sleep(0.1)
     print(f"{(await tier.status())['num_entries']} entries back in {time.perf_counter() - started_s:.0f} s")
     summary = "wall ms: median {:.0f}, 99th percentile {:.0f}"
-    print("a lookup meanwhile,", summary.format(*np.percentile(times_ms or [np.nan], [50, 99])))
+    if times_ms:
+        print("a lookup meanwhile,", summary.format(*np.percentile(times_ms, [50, 99])))
     await settled()
     print(
         "a lookup at rest,", summary.format(*np.percentile([await look_up(n) for n in range(300)], [50, 99]))

@@ -18,7 +18,7 @@ GPU_SCRATCH_BYTES = 128 * 2**20  # Left alone, FAISS takes up to 1.5 GiB.
 _MAX_FLAT_ROWS = 4096  # On a CPU.
 _MAX_CELLS = 2048
 _SAMPLES_PER_CELL = 24
-_ROWS_PER_SEARCH = 160_000
+_ROWS_PER_SEARCH = 130_000
 
 
 class Searchable(Protocol):
@@ -64,7 +64,7 @@ class Backend:
         self.use_one_core()
         num_codes = self.dimensions // math.gcd(self.dimensions, 4)
         layout = f"IVF{num_cells},PQ{num_codes}x4fs"
-        index = faiss.index_factory(self.dimensions, layout, faiss.METRIC_INNER_PRODUCT)
+        index: Any = faiss.index_factory(self.dimensions, layout, faiss.METRIC_INNER_PRODUCT)
         index.cp.niter, index.cp.min_points_per_centroid, index.pq.cp.niter = 6, 1, 8
         index.train(sample)
         searchable: Searchable = index

@@ -12,7 +12,7 @@ from cache.semantic.index.backend import MAX_SHORTLIST, Backend, Floats, Searcha
 _MAX_UNINDEXED_ROWS = 128
 _MAX_DEAD_SHARE = 0.25
 # Shortlisted rows for each one wanted: the codes of a clustered index rank only roughly.
-_FLAT_SHORTLIST, _CLUSTERED_SHORTLIST = 2, 15
+_FLAT_SHORTLIST, _CLUSTERED_SHORTLIST = 2, 14
 _TOMBSTONE = b""
 
 

@@ -86,7 +86,7 @@ class Judge:
         return test.passed
 
     async def compare(self, tenant: str, model: str, comparison: Comparison) -> bool | None:
-        """None if the judge's reply is no verdict."""
+        """None if the judge's reply is no verdict, or if the first text steers it."""
         if comparison.answer.split() == comparison.other_answer.split():
             return True
         if self._settings.judge == "equality":
@@ -94,13 +94,14 @@ class Judge:
         judge = self._judge_of(model)
         if not (verdict := await self._remembered(tenant, judge, comparison)):
             return verdict
-        # Quoting cannot stop a model from obeying a text. But a text that wins "yes" by itself also
+        # Quoting cannot stop a model from obeying a text. But a text that wins "same" by itself also
         # wins it against the decoy, and so does a reply that fits every question.
         question, answer, other_question, other_answer = astuple(comparison)
-        for check in (Comparison(question, answer, *DECOY), Comparison(*DECOY, other_question, other_answer)):
-            if await self._remembered(tenant, judge, check) is not False:
-                return False
-        return True
+        if await self._remembered(tenant, judge, Comparison(question, answer, *DECOY)) is not False:
+            # "Different" against every neighbour would pass for proof of a wrong hit.
+            return None
+        check = Comparison(*DECOY, other_question, other_answer)
+        return await self._remembered(tenant, judge, check) is False
 
     def status(self) -> dict[str, Any]:
         tests = self._self_tests

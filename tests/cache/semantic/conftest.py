@@ -14,7 +14,7 @@ from cache.store import Labels, NewEntry, Store
 
 
 class ScriptedJudge:
-    """Passes the self-test, and otherwise says yes to answers that carry the same #topic."""
+    """Passes the self-test, and otherwise says same to answers that carry the same #topic."""
 
     def __init__(self):
         self.busy, self.always, self.obeys = False, None, None
@@ -29,7 +29,7 @@ class ScriptedJudge:
         topics = re.findall(r"#(\w+)", prompt)
         same = self._known.get(prompt, len(topics) == 2 and topics[0] == topics[1])
         same = same or bool(self.obeys and self.obeys in prompt)
-        return {"choices": [{"message": {"content": self.always or ("yes" if same else "no")}}]}
+        return {"choices": [{"message": {"content": self.always or ("same" if same else "different")}}]}
 
 
 class Site:

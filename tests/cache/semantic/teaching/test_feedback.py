@@ -57,7 +57,7 @@ async def test_purging_either_user_erases_their_text(site, redis_server, user, t
 
     def is_in_redis():
         return any(
-            text.encode() in (redis_server.client.dump(key) or b"") for key in redis_server.client.keys()
+            text.encode() in (redis_server.client.dump(key) or b"") for key in redis_server.client.scan_iter()
         )
 
     assert is_in_redis()

@@ -104,7 +104,7 @@ async def test_reviews_wait_for_busy_engines_and_survive_a_restart(site):
 
 async def test_with_a_failed_judge_the_threshold_applies_and_nothing_is_audited(site, monkeypatch):
     monkeypatch.setattr(tier_module, "_NUM_FIRST_HITS", 0)
-    tier, site.judge.always = await site.replica(min_audit_rate=1, max_audit_rate=1), "yes"
+    tier, site.judge.always = await site.replica(min_audit_rate=1, max_audit_rate=1), "same"
     _, id = await site.ask(tier, FRANCE, "Paris.", "learned")
     await site.reviewed(tier)
     assert site.judge.prompts == []
