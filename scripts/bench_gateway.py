@@ -1,0 +1,112 @@
+"""Measure the gateway beside a bare Serve handler, LiteLLM, GPTCache and the engine alone.
+
+make peers
+python scripts/bench_gateway.py
+
+A scripted engine stands in for the model. Each figure is the median of short interleaved rounds.
+The exit status is 1 if replies were not what a row claims; a missed target is only reported.
+"""
+
+import argparse
+import shutil
+import sys
+import time
+from collections.abc import Sequence
+from pathlib import Path
+
+from gateway_bench import hits, misses
+from gateway_bench.peers import GPTCACHE_PYTHON, LITELLM, LiteLLM, start_floor
+from gateway_bench.rig import Rig, WrongReplies, open_rig, positive
+from gateway_bench.rounds import Bench
+from matplotlib.figure import Figure
+from report import Row, report
+
+ROWS = {
+    "throughput": hits.throughput,
+    "latency": hits.latency,
+    "large": hits.large,
+    "semantic": hits.semantic,
+    "miss": misses.miss,
+    "relay": misses.relay,
+}
+WITH_FLOOR = {"throughput", "latency"}
+WITH_LITELLM = {"throughput", "latency", "miss", "relay"}
+
+
+def arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("--rows", nargs="+", choices=ROWS, default=list(ROWS))
+    parser.add_argument("--seconds", type=positive, default=2, help="length of a round")
+    parser.add_argument("--rounds", type=positive, default=3)
+    parser.add_argument("--no-peers", action="store_true", help="leave out LiteLLM and GPTCache")
+    parser.add_argument("--no-floor", action="store_true", help="leave out the bare Serve handler")
+    parser.add_argument("--deadline-ms", type=positive, help="gateway.cache_deadline_ms, if not its default")
+    parser.add_argument("--profile", action="store_true", help="also run each load under py-spy")
+    parser.add_argument("--out", type=Path, default=Path("results"))
+    args = parser.parse_args()
+    if not shutil.which("wrk"):
+        parser.error("wrk is not installed")
+    if not (args.no_peers or (LITELLM.exists() and GPTCACHE_PYTHON.exists())):
+        parser.error("run `make peers` first, or give --no-peers")
+    return args
+
+
+def start_servers(rig: Rig, args: argparse.Namespace) -> Bench:
+    litellm = LiteLLM(rig) if WITH_LITELLM & {*args.rows} and not args.no_peers else None
+    gateway = {"replicas": 1} | ({"cache_deadline_ms": args.deadline_ms} if args.deadline_ms else {})
+    warmfront = rig.start(rig.warmfront(gateway=gateway))
+    floor = start_floor(rig) if WITH_FLOOR & {*args.rows} and not args.no_floor else None
+    if litellm:
+        litellm.wait_until_ready()
+    profiles = args.out / "profiles" if args.profile else None
+    bench = Bench(rig, warmfront, floor, litellm, not args.no_peers, args.seconds, args.rounds, profiles)
+    bench.measure_idle_use()
+    return bench
+
+
+def plot(figure: Figure, rows: Sequence[Row]) -> None:
+    judged = [row for row in rows if row["verdict"] in ("met", "missed")]
+    panel, places = figure.subplots(), range(len(judged))
+    colours = ["tab:green" if row["verdict"] == "met" else "tab:red" for row in judged]
+    panel.scatter([row["ratio"] for row in judged], places, c=colours, zorder=2)
+    panel.scatter([float(row["target"].split()[1]) for row in judged], places, c="black", marker="|", s=200)
+    panel.set_yticks(
+        places, [f"{row['path']} ({row['unit']}) / {row['against']} {row['target']}" for row in judged]
+    )
+    panel.set(xscale="log", xlabel="measured ratio (dot; green is met) and target (bar)")
+    panel.invert_yaxis()
+    panel.grid(axis="y", alpha=0.3)
+
+
+def main() -> None:
+    args, started_at = arguments(), time.monotonic()
+    rows: list[Row] = []
+    failures = {}
+    with open_rig() as rig:
+        print("Starting the servers.", flush=True)
+        bench = start_servers(rig, args)
+        for name in (name for name in ROWS if name in args.rows):
+            if name not in WITH_FLOOR:
+                bench.stop_floor()
+            print(f"{time.monotonic() - started_at:4.0f} s  {name}", flush=True)
+            try:
+                rows += ROWS[name](bench)
+            except WrongReplies as error:
+                failures[name] = str(error)
+        details = {
+            "options": {name: value for name, value in vars(args).items() if name != "out"},
+            "idle_cores": bench.idle_cores,
+            "miss_reasons": rig.counts(
+                bench.warmfront.url, "warmfront_requests_total", "reason", outcome="miss"
+            ),
+            "rounds": bench.record,
+            "failures": failures,
+        }
+    if rows:
+        report("gateway", "The gateway beside its peers", rows, plot, folder=args.out, details=details)
+    if failures:
+        sys.exit("\n".join(f"{name} was not measured: {why}" for name, why in failures.items()))
+
+
+if __name__ == "__main__":
+    main()

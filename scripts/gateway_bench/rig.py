@@ -1,0 +1,116 @@
+# mypy: allow-untyped-calls
+"""Redis, the scripted engine and Warmfront on loopback, and the way to reach a server."""
+
+import argparse
+import secrets
+import signal
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import httpx
+import psutil
+from prometheus_client.parser import text_string_to_metric_families
+
+from gateway_bench.engine import StampingEngine
+from serve.cli.local_ray import adopt_orphans, end_descendants
+from tests.support.redis_server import RedisServer
+from tests.support.server import Server, dev_config
+
+CHAT_PATH = "/v1/chat/completions"
+KEY, ADMIN_KEY = (f"sk-{secrets.token_hex(16)}" for _ in range(2))
+KEYS = {"BENCH_KEY": KEY, "BENCH_ADMIN_KEY": ADMIN_KEY}
+HEADERS = {"authorization": f"Bearer {KEY}", "content-type": "application/json"}
+ADMIN_HEADERS = {"authorization": f"Bearer {ADMIN_KEY}"}
+
+
+class WrongReplies(Exception):
+    """What was measured is not what the row claims."""
+
+
+def require(condition: object, complaint: str) -> None:
+    if not condition:
+        raise WrongReplies(complaint)
+
+
+def positive(text: str) -> int:
+    if int(text) < 1:
+        raise argparse.ArgumentTypeError("must be 1 or more")
+    return int(text)
+
+
+def serve_variables() -> dict[str, str]:
+    """Those that put Serve in the HAProxy mode that Warmfront runs in."""
+    return dict(dev_config()["controller_options"]["runtime_env"]["env_vars"])
+
+
+def family(pid: int) -> list[psutil.Process]:
+    with suppress(psutil.NoSuchProcess):
+        return [psutil.Process(pid), *psutil.Process(pid).children(recursive=True)]
+    return []
+
+
+def signal_all(processes: list[psutil.Process], number: signal.Signals) -> None:
+    for process in processes:
+        with suppress(psutil.NoSuchProcess):
+            process.send_signal(number)
+
+
+@dataclass
+class Rig:
+    folder: Path
+    cleanup: ExitStack
+    redis: RedisServer
+    engine: StampingEngine
+    http: httpx.Client
+
+    def subfolder(self, name: str) -> Path:
+        (self.folder / name).mkdir()
+        return self.folder / name
+
+    def warmfront(self, **overrides: Any) -> Server:
+        """Not yet started. Auth is on, and what is not overridden has its default."""
+        args = {
+            "redis": {"url": self.redis.url},
+            "auth": {"admin_key_env": "BENCH_ADMIN_KEY", "tenants": {"bench": {"key_env": "BENCH_KEY"}}},
+            "models": [{"name": "chat", "upstreams": [self.engine.url]}],
+            "semantic": {"judge": "equality"},
+        }
+        return Server(self.subfolder("warmfront"), args | overrides, KEYS)
+
+    def start(self, server: Server, command: list[Any] | None = None) -> Server:
+        self.cleanup.callback(server.start(command).stop)
+        return server
+
+    def ask(self, url: str, body: Mapping[str, Any]) -> httpx.Response:
+        reply = self.http.post(url + CHAT_PATH, json=body, headers=HEADERS)
+        require(reply.status_code == 200, f"{url} answered {reply.status_code}: {reply.text[:200]}")
+        return reply
+
+    def counts(self, url: str, metric: str, label: str, **labels: str) -> Counter[str]:
+        """A counter of Warmfront's, summed by one label."""
+        text = self.http.get(f"{url}/metrics", headers=ADMIN_HEADERS).raise_for_status().text
+        counts: Counter[str] = Counter()
+        for group in text_string_to_metric_families(text):
+            for sample in group.samples:
+                if sample.name == metric and labels.items() <= sample.labels.items():
+                    counts[sample.labels[label]] += int(sample.value)
+        return counts
+
+
+@contextmanager
+def open_rig() -> Iterator[Rig]:
+    """No process started inside outlives it."""
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.default_int_handler)
+    adopt_orphans()
+    # A short name: HAProxy's socket paths begin with it, and may not pass 97 characters.
+    with tempfile.TemporaryDirectory(prefix="wf-") as scratch, ExitStack() as cleanup:
+        cleanup.callback(end_descendants)
+        redis, engine = RedisServer(scratch).start(), StampingEngine().start()
+        http = cleanup.enter_context(httpx.Client(timeout=60, trust_env=False))
+        yield Rig(Path(scratch), cleanup, redis, engine, http)
