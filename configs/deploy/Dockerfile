@@ -1,0 +1,40 @@
+# From the repository's root:
+#   docker build -f configs/deploy/Dockerfile --build-arg EXTRA=gpu -t warmfront:0.1.0 .
+FROM python:3.11-slim-bookworm
+
+# vLLM compiles kernels at start (g++), and its CPU build needs libnuma. KubeRay's probes use wget.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends g++ libnuma1 redis-server wget \
+    && rm -rf /var/lib/apt/lists/*
+
+# gpu, cpu or faiss-cpu. CUDA's libraries come in the wheels, and the driver from the host.
+ARG EXTRA=gpu
+WORKDIR /opt/warmfront
+COPY pyproject.toml ./
+COPY constraints constraints
+RUN pip install --no-cache-dir -c constraints/tools.txt uv \
+    && uv pip install --system --no-cache --compile-bytecode \
+        -c "constraints/$EXTRA.txt" -r pyproject.toml --extra "$EXTRA"
+COPY . .
+RUN uv pip install --system --no-cache --no-deps . \
+    && install -D -m 644 configs/prod.yaml /etc/warmfront/config.yaml \
+    && useradd --uid 1000 --create-home warmfront
+
+USER 1000
+WORKDIR /home/warmfront
+# No telemetry. Ray also probes cloud metadata addresses unless this file is in its HOME.
+RUN echo "{}" > ray_bootstrap_config.yaml && mkdir .cache
+ENV HOME=/home/warmfront \
+    RAY_USAGE_STATS_ENABLED=0 \
+    RAY_USAGE_STATS_REPORT_URL=http://127.0.0.1:9/ \
+    VLLM_NO_USAGE_STATS=1 \
+    HF_HUB_DISABLE_TELEMETRY=1 \
+    RAY_AUTH_MODE=token \
+    VLLM_MEDIA_URL_ALLOW_REDIRECTS=0
+
+EXPOSE 8000
+HEALTHCHECK --start-period=30m --timeout=10s \
+    CMD ["wget", "-q", "--no-proxy", "-O", "/dev/null", "http://127.0.0.1:8000/health"]
+# The loopback settings are in the command because KubeRay, whose pods must reach each other, replaces it.
+CMD ["env", "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER=0", "VLLM_HOST_IP=127.0.0.1", \
+     "python", "/opt/warmfront/configs/deploy/watchdog.py", "--", "serve", "run", "/etc/warmfront/config.yaml"]
