@@ -7,6 +7,8 @@ from typing import Any
 
 import yaml
 
+from serve.cli.failure import Failure
+from serve.cli.reading import read_text
 from serve.settings import AppSettings, ConfigError, read_settings
 
 IMPORT_PATH = "serve.app:build"
@@ -26,6 +28,20 @@ class ServeFile:
         return read_settings(self.args)
 
 
+class UniqueKeyLoader(yaml.SafeLoader):
+    """PyYAML lets the last of two equal keys win, which would silently drop a whole section."""
+
+    def compose_mapping_node(self, anchor: Any) -> yaml.MappingNode:
+        node = super().compose_mapping_node(anchor)
+        lines: dict[str, int] = {}
+        for key in (key for key, _ in node.value if isinstance(key, yaml.ScalarNode) and key.value != "<<"):
+            if key.value in lines:
+                problem = f"the key `{key.value}` was already given on line {lines[key.value]}"
+                raise yaml.MarkedYAMLError(problem=problem, problem_mark=key.start_mark)
+            lines[key.value] = key.start_mark.line + 1
+        return node
+
+
 def default_config() -> Path:
     """A wheel carries its own copy of `configs/dev.yaml`."""
     packaged = Path(str(files("serve"))) / "dev.yaml"
@@ -34,9 +50,16 @@ def default_config() -> Path:
 
 def read_serve_file(path: Path) -> ServeFile:
     try:
-        document = yaml.safe_load(path.read_bytes())
-    except (OSError, yaml.YAMLError) as error:
-        raise ConfigError(f"{path}: {error}") from None
+        document = yaml.load(read_text(path), UniqueKeyLoader)
+    except Failure as failure:
+        raise ConfigError(str(failure)) from None
+    except yaml.MarkedYAMLError as error:
+        # Not PyYAML's own message, which quotes the line: it may hold a password.
+        line = error.problem_mark.line + 1 if error.problem_mark else 1
+        hint = "; indent with spaces" if "'\\t'" in (error.problem or "") else ""
+        raise ConfigError(f"{path}, line {line}: {error.problem}{hint}") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise ConfigError(f"{path}: {' '.join(str(error).split())}") from None
     applications = document.get("applications") if isinstance(document, dict) else None
     ours = [
         application
@@ -48,3 +71,10 @@ def read_serve_file(path: Path) -> ServeFile:
             f"{path}: `applications` needs one entry with `import_path: {IMPORT_PATH}` and `args`"
         )
     return ServeFile(document, ours[0])
+
+
+def settings_from(path: Path | None) -> AppSettings:
+    try:
+        return read_serve_file(path or default_config()).settings()
+    except ConfigError as error:
+        raise Failure(str(error)) from None

@@ -5,7 +5,16 @@ from typing import Annotated
 
 import typer
 
-app = typer.Typer(no_args_is_help=True, add_completion=False, pretty_exceptions_enable=False)
+from serve.cli.commands import answers, entries, prompts, status, tenants
+from serve.cli.failure import ReportingGroup
+
+app = typer.Typer(
+    cls=ReportingGroup,
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
 
 
 @app.callback()
@@ -33,6 +42,12 @@ def up(
     except ConfigError as error:
         typer.echo(f"Error: {error}", err=True)
         raise typer.Exit(1) from None
+
+
+for command in (status.status, entries.invalidate, entries.inspect, tenants.tenant, tenants.rotate_key):
+    app.command()(command)
+app.add_typer(prompts.app, name="prompts")
+app.add_typer(answers.app, name="answers")
 
 
 def main() -> None:
