@@ -19,11 +19,12 @@ def main(embedder: str, folder: str) -> None:
     installer: Any = types.ModuleType("gptcache.utils.dependency_control")
     installer.prompt_install = refuse_to_install
     sys.modules[installer.__name__] = installer
-    from gptcache import cache
+    from gptcache import Config, cache
     from gptcache.adapter.api import get, init_similar_cache
     from gptcache.embedding import SBERT
 
-    init_similar_cache(folder, embedding=SBERT(embedder))  # SQLite and FAISS, as it comes
+    # SQLite and FAISS, as it comes, but spared the report that it would write to disk for every hit.
+    init_similar_cache(folder, embedding=SBERT(embedder), config=Config(disable_report=True))
 
     def store(questions: list[str], answers: list[str]) -> dict[str, Any]:
         cache.import_data(questions, answers)

@@ -101,11 +101,16 @@ def semantic(bench: Bench) -> Rows:
     def ask_warmfront(connections: int) -> Sample:
         # no-store: a stored audit or miss would come back as an exact hit, which needs no embedder.
         bodies = (chat(text, cache=TAGS | {"no-store": True}) for text in itertools.islice(ours, count))
-        return wrk(url, bodies, connections, bench.seconds, SEMANTIC)
+        sample = wrk(url, bodies, connections, bench.seconds, SEMANTIC)
+        # The next round goes on from here, so that the tier remembers none of its wordings.
+        ours.rotate(-(sample.num_right + sample.num_other + connections + 1))
+        return sample
 
     def ask_gptcache(threads: int) -> Sample:
         assert gptcache
-        return gptcache.look_up(list(itertools.islice(theirs, count)), bench.seconds, threads)
+        sample = gptcache.look_up(list(itertools.islice(theirs, count)), bench.seconds, threads)
+        theirs.rotate(-(sample.num_right + sample.num_other))
+        return sample
 
     contenders = {"warmfront": ask_warmfront} | ({"gptcache": ask_gptcache} if gptcache else {})
     loads = {

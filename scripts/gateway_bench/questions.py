@@ -2,12 +2,12 @@
 
 import itertools
 import random
-from collections.abc import Iterator
+from collections import deque
 from typing import Any
 
 ACTIONS = (
     "clean", "paint", "repair", "measure", "sell", "store", "recycle", "insure", "rent", "photograph",
-    "transport", "design", "weigh", "decorate", "inspect", "assemble", "polish", "donate", "wrap", "dry",
+    "transport", "design", "disinfect", "decorate", "inspect", "assemble", "polish", "donate", "wrap", "dry",
 )  # fmt: skip
 THINGS = (
     "a wooden garden bench", "a leather office chair", "a steel mountain bicycle", "a glass coffee table",
@@ -39,11 +39,11 @@ _WORDS = sorted({word for topic in TOPICS for word in topic.split()})
 _serials = itertools.count(1000)
 
 
-def paraphrases() -> Iterator[str]:
-    """Every other wording of every topic, shuffled, before any comes again."""
+def paraphrases() -> deque[str]:
+    """Every other wording of every topic, shuffled."""
     texts = [form.format(topic) for form, topic in itertools.product(OTHER_FORMS, TOPICS)]
     random.Random(0).shuffle(texts)
-    return itertools.cycle(texts)
+    return deque(texts)
 
 
 def new_question() -> str:
