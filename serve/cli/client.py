@@ -45,13 +45,16 @@ def client_options(url: str, key_variable: str, timeout_s: float) -> dict[str, A
     }
 
 
-def refusal(reply: Any, key_variable: str) -> Failure:
+def message_of(reply: Any) -> str:
     try:
-        message = str(reply.json()["error"]["message"])
+        return str(reply.json()["error"]["message"])
     except (ValueError, LookupError, TypeError):
-        message = f"{reply.url.copy_with(userinfo=b'')} did not answer as Warmfront does."
+        return f"{reply.url.copy_with(userinfo=b'')} did not answer as Warmfront does."
+
+
+def refusal(reply: Any, key_variable: str) -> Failure:
     hint = f" The key is read from {key_variable}." if reply.status_code in (401, 403) else ""
-    return Failure(f"{message} (HTTP {reply.status_code}){hint}")
+    return Failure(f"{message_of(reply)} (HTTP {reply.status_code}){hint}")
 
 
 def admin(url: str, method: str, path: str, body: Any = None, *, timeout_s: float = 600, **query: Any) -> Any:

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from serve.cli.commands import answers, entries, prompts, status, tenants
+from serve.cli.commands import answers, batch, calibrate, check, entries, estimate, prompts, status, tenants
 from serve.cli.failure import ReportingGroup
 
 app = typer.Typer(
@@ -44,7 +44,17 @@ def up(
         raise typer.Exit(1) from None
 
 
-for command in (status.status, entries.invalidate, entries.inspect, tenants.tenant, tenants.rotate_key):
+for command in (
+    check.check,
+    estimate.estimate,
+    status.status,
+    entries.invalidate,
+    entries.inspect,
+    tenants.tenant,
+    tenants.rotate_key,
+    batch.batch,
+    calibrate.calibrate,
+):
     app.command()(command)
 app.add_typer(prompts.app, name="prompts")
 app.add_typer(answers.app, name="answers")

@@ -1,10 +1,18 @@
 import json
+import os
+import random
+import signal
+import string
+import subprocess
+from collections import Counter
 
 import pytest
 from typer.testing import CliRunner
 
+from serve.cli.estimation.outcome import entry_bytes
 from serve.cli.main import app
-from tests.support.server import eventually
+from tests.support.redis_server import free_port
+from tests.support.server import ROOT, WARMFRONT, eventually
 from tests.support.stack import id_of, key_of, status_of, text_of
 
 
@@ -155,3 +163,127 @@ def test_doctor_points_at_the_timestamp(stack, cli):
         stack.ask("Hello?", system=system, cache={"semantic": False, "tags": [stack.namespace]})
     eventually(lambda: "(timestamp)" in cli.text("prompts", "doctor"), 10)
     stack.invalidate(tag=stack.namespace)
+
+
+def write_batch(file, bodies):
+    rows = (
+        {"custom_id": f"r{number}", "method": "POST", "url": "/v1/chat/completions", "body": body}
+        for number, body in enumerate(bodies)
+    )
+    file.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return file
+
+
+def results_in(file):
+    return [json.loads(line) for line in file.read_text().splitlines()]
+
+
+def test_batch_sends_each_request_once_in_order_of_prefix(stack, cli, tmp_path):
+    asked = [("Z", "One?"), ("A", "Two?"), ("Z", "Three?"), ("A", "Two?"), ("A", "Four?")]
+    bodies = [
+        stack.body(text, system=system, cache={"no-store": True}, stream=True) for system, text in asked
+    ]
+    file, output = (
+        write_batch(tmp_path / "in.jsonl", [*bodies, bodies[0] | {"model": "nope"}]),
+        tmp_path / "out",
+    )
+    result = cli.run("batch", file, "--output", output, "--concurrency", 1, "--json")
+    assert result.exit_code == 1
+    assert "r5: The model `nope` does not exist" in result.stderr
+    assert json.loads(result.stdout).items() >= {"num_sent": 5, "num_duplicates": 1, "num_failed": 1}.items()
+    sent = [(body["messages"][0]["content"], body["priority"]) for body in stack.generations()]
+    assert sent == [("A", 100), ("A", 100), ("Z", 100), ("Z", 100)]
+    responses = {row["custom_id"]: row["response"] for row in results_in(output)}
+    for number, (_, text) in enumerate(asked):
+        assert responses[f"r{number}"]["body"]["choices"][0]["message"]["content"].endswith(text)
+    assert responses["r5"]["status_code"] == 404
+
+    write_batch(file, [*bodies, bodies[0]])
+    assert (
+        cli.json("batch", file, "--output", output).items() >= {"num_sent": 1, "num_done_before": 5}.items()
+    )
+    assert [row["error"] for row in results_in(output)] == [None] * 6
+    assert "WARMFRONT_API_KEY" in cli.error(
+        "batch", file, "-o", tmp_path / "other", WARMFRONT_API_KEY="wrong"
+    )
+
+
+def test_batch_waits_out_an_overloaded_model(stack, cli, tmp_path):
+    for engine in stack.pair:
+        engine.script(first_delay_s=0.2)
+    bodies = [stack.body(f"Question {n}?", model="pair", cache={"semantic": False}) for n in range(10)]
+    file = write_batch(tmp_path / "in.jsonl", bodies)
+    assert cli.json("batch", file, "-o", tmp_path / "out")["num_failed"] == 0
+    assert sum(len(stack.generations(engine)) for engine in stack.pair) == 10
+
+
+@pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
+def test_a_stopped_batch_resumes(stack, cli, tmp_path, stop, status):
+    stack.engine.script(first_delay_s=0.2)
+    bodies = [stack.body(f"Question {n}?", cache={"use-cache": False}) for n in range(30)]
+    file, output = write_batch(tmp_path / "in.jsonl", bodies), tmp_path / "out"
+    with subprocess.Popen(
+        [WARMFRONT, "batch", file, "-o", output, "--concurrency", "1"],
+        env=os.environ | cli.env,
+        # A background job inherits an ignored SIGINT.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+    ) as process:
+        eventually(lambda: output.exists() and output.stat().st_size)
+        assert "another batch is writing" in cli.error("batch", file, "-o", output)
+        process.send_signal(stop)
+    assert process.returncode == status
+    earlier = results_in(output)
+    stack.engine.script()
+    assert cli.json("batch", file, "-o", output)["num_sent"] == 30 - len(earlier)
+    assert results_in(output)[: len(earlier)] == earlier
+    assert sorted(row["custom_id"] for row in results_in(output)) == sorted(f"r{n}" for n in range(30))
+
+
+def test_calibrate_agrees_with_and_without_the_server(stack, cli, tmp_path):
+    words = ("calibrate", ROOT / "tests/data/near_misses.jsonl", "--plot", tmp_path / "plot.png")
+    served = cli.json(*words, "--tenant", "south", "--store")
+    assert served["num_stored"] > 0
+    assert (tmp_path / "plot.png").read_bytes().startswith(b"\x89PNG")
+    nobody = f"http://127.0.0.1:{free_port()}"
+    local = cli.json(*words, "--url", nobody)
+    assert local.keys() == served.keys()
+    assert local["recommended_threshold"] == served["recommended_threshold"]
+    for ours, theirs in zip(local["pairs"], served["pairs"], strict=True):
+        assert ours == theirs | {"similarity": pytest.approx(theirs["similarity"], abs=0.005)}
+    assert "no server answers" in cli.error(*words, "--url", nobody, "--store")
+
+
+def test_estimate_predicts_what_the_server_does(stack, cli, tmp_path):
+    questions = ["How do I reset my password?"] * 2 + [
+        "how do i reset my password",
+        "How can I reset my password?",
+    ]
+    questions += [
+        "How do I get from Seoul to Busan?",
+        "How do I get from Busan to Seoul?",
+        "오늘 환율 알려줘",
+    ]
+    log = write_batch(tmp_path / "log.jsonl", map(stack.body, questions))
+    shares = cli.json("estimate", log, "--plot", tmp_path / "plot.svg")["shares"]
+    served = Counter(status_of(stack.ask(question)).partition(":")[0] for question in questions)
+    assert served == {"exact": 1, "semantic": 2, "miss": 3, "bypass": 1}
+    assert {tier: round(share * len(questions)) for tier, share in shares.items()} == served
+
+
+@pytest.mark.parametrize(("num_tokens", "semantic"), [(50, False), (500, False), (50, True), (500, True)])
+def test_estimated_entry_size_is_near_what_redis_uses(stack, num_tokens, semantic):
+    words = random.Random(0).choices(string.ascii_lowercase + " " * 5, k=4 * num_tokens)
+    stack.engine.script(text="".join(words))
+    question, redis = "What is a prefix cache good for?", stack.redis.client
+    key = "wf:entry:" + id_of(stack.ask(question, cache={"semantic": semantic}))
+    eventually(lambda: redis.exists(key))
+    keys = [key, *([b"wf:alias:" + redis.hget(key, "alias")] if semantic else [])]
+    used = sum(redis.memory_usage(each, samples=0) for each in keys)
+    assert entry_bytes(num_tokens, len(question) if semantic else None) == pytest.approx(used, rel=0.25)
+
+
+def test_check_passes_the_running_config(stack, cli):
+    result = cli.run("check", stack.server.config, "--json", **stack.env)
+    levels = {(check["subject"], check["level"]) for check in json.loads(result.stdout)["checks"]}
+    assert result.exit_code == 0
+    assert {("config", "ok"), ("redis", "ok"), ("model pair", "ok"), ("keys", "warning")} <= levels

@@ -1,0 +1,88 @@
+"""The output file, in OpenAI's batch format. It is also the only record of progress."""
+
+import codecs
+import fcntl
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+import orjson
+
+from serve.api.dialects import Json
+from serve.cli.batch.plan import ID_PREFIX, Line
+from serve.cli.failure import Failure
+
+_LINE_START = b'{"id":"' + ID_PREFIX.encode()
+
+
+@dataclass
+class Results:
+    file: BinaryIO
+    done_before: set[str]  # custom ids
+    num_answered: int = 0
+    num_failed: int = 0
+    first_failure: str | None = None
+
+    def add(self, lines: Sequence[Line], response: Json | None, error: Json | None) -> None:
+        for line in lines:
+            row = {"id": line.id, "custom_id": line.custom_id, "response": response, "error": error}
+            self.file.write(orjson.dumps(row, option=orjson.OPT_APPEND_NEWLINE))
+        self.file.flush()
+        if error is None:
+            self.num_answered += len(lines)
+        else:
+            self.num_failed += len(lines)
+            self.first_failure = self.first_failure or f"{lines[0].custom_id}: {error['message']}"
+
+
+@contextmanager
+def resume(path: Path, lines: Sequence[Line]) -> Iterator[Results]:
+    """Keep an earlier run's answers, and drop its failures, its torn last line and answers to edited lines."""
+    if path.exists() and not path.is_file():
+        raise Failure(f"{path}: --output must be an ordinary file, since a run resumes from it")
+    path = path.resolve()
+    with ExitStack() as files:
+        file: BinaryIO = files.enter_context(_locked(path))
+        file.seek(0)
+        earlier = file.read()
+        kept = _answered(path, earlier, {line.custom_id: line.id for line in lines})
+        if (content := b"".join(kept.values())) != earlier:
+            # Renamed into place with its lock held, so that neither a kill nor a second run loses answers.
+            file = files.enter_context(_locked(spare := path.with_name(f".{path.name}.new")))
+            spare.chmod(path.stat().st_mode)
+            file.truncate(0)
+            file.write(content)
+            file.flush()
+            spare.replace(path)
+        yield Results(file, set(kept))
+
+
+@contextmanager
+def _locked(path: Path) -> Iterator[BinaryIO]:
+    with path.open("a+b") as file:
+        try:
+            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise Failure(f"{path}: another batch is writing to it") from None
+        yield file
+
+
+def _answered(path: Path, content: bytes, ids: Mapping[str, str]) -> dict[str, bytes]:
+    kept = {}
+    rows = content.removeprefix(codecs.BOM_UTF8).splitlines()
+    for number, text in enumerate(rows, 1):
+        try:
+            row = orjson.loads(text)
+            if row["id"] == ids[row["custom_id"]] and row["error"] is None:
+                kept[row["custom_id"]] = text + b"\n"
+            is_ours = str(row["id"]).startswith(ID_PREFIX)
+        except orjson.JSONDecodeError:
+            is_torn = number == len(rows) and _LINE_START.startswith(text[: len(_LINE_START)])
+            is_ours = is_torn or not text.strip()
+        except (LookupError, TypeError):
+            is_ours = False
+        if not is_ours:
+            raise Failure(f"{path}, line {number}: not a result of this batch; choose another --output")
+    return kept

@@ -1,0 +1,1 @@
+"""Choosing a threshold from labelled questions: reading them, scoring them here, and showing the result."""

@@ -1,0 +1,123 @@
+"""An estimate from a log or from given rates, with a list of what in it is unverified."""
+
+import asyncio
+import time
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+from cache.policy.controls import Controls
+from cache.policy.decision import Facts, Plan, decide
+from serve.cli.estimation.log import read_log
+from serve.cli.estimation.outcome import DAY_S, Prices, assumed_tally, project
+from serve.cli.estimation.replay import Replay, policy_of
+from serve.cli.failure import Failure
+from serve.cli.output import counted, note, progress
+from serve.settings import AppSettings
+
+DEFAULTS = {
+    "requests_per_day": 100_000,
+    "input_tokens": 1000,
+    "output_tokens": 500,
+    "exact_rate": 0.15,
+    "semantic_rate": 0.15,
+    "prefix_rate": 0.5,
+    "input_price": 0.5,
+    "output_price": 1.5,
+    "redis_price": 10,
+    "fixed_cost": 50,
+}
+
+
+@dataclass
+class Figures:
+    """The user's figures by option name. It remembers which defaults had to stand in."""
+
+    given: dict[str, float | None]
+    assumed: dict[str, float] = field(default_factory=dict)
+
+    def __getitem__(self, name: str) -> float:
+        value = self.given.get(name)
+        return self.assumed.setdefault(name, DEFAULTS[name]) if value is None else value
+
+
+def from_rates(settings: AppSettings, tenant: str | None, figures: Figures) -> dict[str, Any]:
+    exact, semantic = figures["exact_rate"], figures["semantic_rate"]
+    if exact + semantic > 1 + 1e-9:
+        raise Failure(f"--exact-rate {exact:g} and --semantic-rate {semantic:g} add up to more than 1")
+    if (ttl_s := figures.given["ttl_s"]) is None:
+        plan = decide(policy_of(settings, settings.models[0], tenant), Controls(), Facts(None, "user"), 0)
+        ttl_s = figures.assumed["ttl_s"] = plan.ttl_s if isinstance(plan, Plan) else 0
+    tokens = int(figures["input_tokens"]), int(figures["output_tokens"])
+    tally = assumed_tally(exact, semantic, figures["prefix_rate"], *tokens, ttl_s)
+    result = project(tally, figures["requests_per_day"], _prices(settings, figures))
+    return _finished(
+        result, settings, figures, ["The hit rates and prefix reuse are not measured: give a log."]
+    )
+
+
+def from_log(
+    path: Path, settings: AppSettings, tenant: str | None, figures: Figures, embeds: bool
+) -> tuple[dict[str, Any], list[str]]:
+    """Also the tier that served each request."""
+    log, doubts = read_log(path), []
+    times_s = [logged.at_s for logged in log if logged.at_s is not None]
+    if times_s and times_s[-1] > times_s[0]:
+        per_day = figures.given["requests_per_day"] or (len(log) - 1) / (times_s[-1] - times_s[0]) * DAY_S
+    else:
+        per_day, start_s = figures["requests_per_day"], time.time() // DAY_S * DAY_S
+        times_s = [start_s + number * DAY_S / per_day for number in range(len(log))]
+        doubts.append("The log has no span of times, so expiry is reckoned for evenly spread requests.")
+    similar = None
+    if embeds and settings.semantic.mode != "off":
+        from serve.cli.estimation.similar import Similar
+
+        similar = Similar(settings.semantic)
+    input_tokens = figures.given["input_tokens"]
+    lacks_output = any(logged.num_output_tokens is None for logged in log)
+    output_tokens = int(figures["output_tokens"]) if lacks_output else 0
+    replay = Replay(settings, tenant, similar, int(input_tokens) if input_tokens else None, output_tokens)
+    with progress("Replaying", len(log)) as advance:
+        asyncio.run(replay.run(log, times_s, advance))
+    if not replay.tiers:
+        raise Failure(f"{path}: no request can be replayed; {replay.skipped[0]}")
+    if replay.skipped:
+        note(f"{path}: leaving out {counted(len(replay.skipped), 'request')}; first, {replay.skipped[0]}")
+
+    if input_tokens is None and not all(logged.num_input_tokens for logged in log):
+        doubts.append("Input tokens that the log lacks are counted at four bytes of its text each.")
+    if similar:
+        doubts.append(
+            f"Semantic hits are those of the guarded threshold {settings.semantic.threshold}. Learning moves "
+            "them either way to keep within max_error, and its audits and judge calls are not priced."
+        )
+    elif settings.semantic.mode != "off":
+        doubts.append("Semantic hits are respellings only, as nothing was embedded.")
+    if replay.tally.requests["semantic"] and not replay.num_labelled_hits:
+        doubts.append("Nothing shows that the semantic hits are right: a `label` column would.")
+    doubts.append("The cache starts empty, so a short log understates hits and overstates memory.")
+    doubts.append("Prefix reuse is a ceiling: it takes the KV cache to be large and the routing perfect.")
+    result = project(replay.tally, per_day * len(replay.tiers) / len(log), _prices(settings, figures))
+    result |= {"num_replayed": len(replay.tiers), "num_skipped": len(replay.skipped)}
+    result["wrong_share"] = (
+        replay.num_wrong_hits / replay.num_labelled_hits if replay.num_labelled_hits else None
+    )
+    return _finished(result, settings, figures, doubts), replay.tiers
+
+
+def _prices(settings: AppSettings, figures: Figures) -> Prices:
+    configured = settings.models[0].prices
+    for kind in configured.model_fields_set:
+        if figures.given[f"{kind}_price"] is None:
+            figures.given[f"{kind}_price"] = getattr(configured, kind)
+    return Prices(*(figures[name] for name in ("input_price", "output_price", "redis_price", "fixed_cost")))
+
+
+def _finished(
+    result: dict[str, Any], settings: AppSettings, figures: Figures, doubts: list[str]
+) -> dict[str, Any]:
+    doubts.append("Saved tokens are saved money only where you pay by the token or can run fewer GPUs.")
+    if figures.assumed:
+        options = (f"--{name.replace('_', '-')} {value:.10g}" for name, value in figures.assumed.items())
+        doubts.append(f"Assumed, so give your own: {' '.join(options)}")
+    return result | {"prices": asdict(_prices(settings, figures)), "unverified": doubts}

@@ -1,0 +1,122 @@
+"""Logged requests, from JSONL in the forms that OpenAI-style logs take, or from a CSV of questions."""
+
+import math
+import re
+from contextlib import suppress
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+from serve.api.dialects import CHAT, COMPLETIONS, DIALECTS, RESPONSES, Dialect, Json
+from serve.cli.reading import Row, read_rows
+
+COLUMNS = {
+    "question": ("questions", "text", "query", "prompt", "message", "질문", "문의", "질문 내용", "문의 내용"),
+    "system": ("system prompt", "시스템"),
+    "user": ("user id", "사용자"),
+    "label": ("intent", "라벨", "레이블", "의도"),
+    "timestamp": ("time", "date", "datetime", "created", "created at", "시각", "시간", "일시"),
+    "input_tokens": ("prompt tokens",),
+    "output_tokens": ("completion tokens",),
+}
+# What a log adds beside a request's own fields, and which would make every key differ.
+_NOT_SENT = {
+    "label",
+    "timestamp",
+    "input_tokens",
+    "output_tokens",
+    "usage",
+    "response",
+    "id",
+    "custom_id",
+    "url",
+}
+_MS_ABOVE = 1e11  # As seconds, this would be the year 5138.
+
+
+@dataclass(frozen=True, slots=True)
+class Logged:
+    place: str
+    dialect: Dialect | None  # None for a route that generates nothing
+    body: Json
+    at_s: float | None
+    label: str
+    num_input_tokens: int | None
+    num_output_tokens: int | None
+
+
+def read_log(path: Path) -> list[Logged]:
+    """In order of time, if the rows have times."""
+    rows = read_rows(path, COLUMNS, {"question"})
+    log = [_logged(row) for row in rows]
+    for row, logged in zip(rows, log, strict=True):
+        if (logged.at_s is None) != (log[0].at_s is None):
+            raise row.failure("only some rows have a `timestamp`; give it in all or in none")
+    return sorted(log, key=lambda logged: logged.at_s or 0)
+
+
+def _logged(row: Row) -> Logged:
+    values = row.values
+    body = next((values[name] for name in ("body", "request") if isinstance(values.get(name), dict)), None)
+    if body is None and ("messages" in values or "input" in values):
+        body = {name: value for name, value in values.items() if name not in _NOT_SENT}
+    if body is None:
+        body = _body_of_question(row)
+    dialect: Dialect | None = CHAT if "messages" in body else RESPONSES if "input" in body else COMPLETIONS
+    if route := re.search(r"/v1/[\w/]+", row.optional("url")):
+        dialect = DIALECTS.get(route[0])
+    usage = _found(values, "usage") or _found(values, "response", "usage")
+    usage = usage or _found(values, "response", "body", "usage")
+    return Logged(
+        row.place,
+        dialect,
+        body,
+        _time_s(row),
+        row.optional("label").casefold(),
+        _count(row, "input_tokens", usage.get("prompt_tokens", usage.get("input_tokens"))),
+        _count(row, "output_tokens", usage.get("completion_tokens", usage.get("output_tokens"))),
+    )
+
+
+def _body_of_question(row: Row) -> Json:
+    if "question" not in row.values:
+        raise row.failure(
+            "expected a request with `messages`, one under `body` or `request`, or a `question`"
+        )
+    system = [{"role": "system", "content": text}] if (text := row.optional("system")) else []
+    body = {"messages": [*system, {"role": "user", "content": row.text("question")}]}
+    return body | {"user": row.optional("user") or None, "model": row.values.get("model")}
+
+
+def _found(value: Any, *path: str) -> Json:
+    for name in path:
+        value = value.get(name) if isinstance(value, dict) else None
+    return value if isinstance(value, dict) else {}
+
+
+def _count(row: Row, name: str, reported: Any) -> int | None:
+    text = row.optional(name) or ("" if reported is None else str(reported))
+    # Tokens are whole, so a mark before three digits can only group thousands.
+    if re.fullmatch(r"\d{1,3}([,.'\s]\d{3}){1,3}", text):
+        return int(re.sub(r"\D", "", text))
+    if whole := re.fullmatch(r"(\d{1,12})([.,]0{1,2})?", text):
+        return int(whole[1])
+    if text:
+        raise row.failure(f"`{name}` is {text!r}, which is not a whole number")
+    return None
+
+
+def _time_s(row: Row) -> float | None:
+    if not (text := row.optional("timestamp")):
+        return None
+    with suppress(ValueError):
+        number = float(text)
+        if math.isfinite(number) and 0 <= number < 1000 * _MS_ABOVE:
+            return number / 1000 if number > _MS_ABOVE else number
+    with suppress(ValueError):
+        # Spreadsheets write 2026/3/1 9:05. With the year first, the order is not in doubt.
+        dashed = re.sub(r"^(\d{4})[/.] ?(\d+)[/.] ?(\d+)\.?", r"\1-\2-\3", text.removesuffix(" UTC"))
+        time = datetime.fromisoformat(re.sub(r"(?<![\d.,])(\d)(?![\d])", r"0\1", dashed))
+        return time.replace(tzinfo=time.tzinfo or UTC).timestamp()
+    raise row.failure(f"the time {text!r} is unclear; write it as 2026-03-31 09:00:00, or as Unix time")

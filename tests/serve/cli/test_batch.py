@@ -1,0 +1,73 @@
+import json
+
+import pytest
+
+from serve.cli.batch.plan import read_batch, tasks_for
+from serve.cli.batch.results import resume
+from serve.cli.batch.sender import pause_s
+from serve.cli.failure import Failure
+
+
+def request(id, text="Hi", **fields):
+    body = {"model": "m", "messages": [{"role": "user", "content": text}]} | fields
+    return {"custom_id": id, "method": "POST", "url": "/v1/chat/completions", "body": body}
+
+
+def test_only_lines_that_may_share_an_answer_are_merged(jsonl):
+    fresh = {"no-cache": True}
+    rows = [
+        request("a"),
+        request("b", stream=True, priority=0),
+        request("c", user="kim"),
+        request("d", seed=1),
+    ]
+    rows += [request("e", cache=fresh), request("f", cache=fresh), request("g", cache={"namespace": "x"})]
+    groups = ["".join(line.custom_id for line in task.lines) for task in tasks_for(read_batch(jsonl(rows)))]
+    assert sorted(groups) == ["ab", "c", "d", "e", "f", "g"]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        (request("a"), "the custom_id 'a' is also on line 1"),
+        (request("b") | {"url": "/admin/invalidate"}, "`url` must be one of"),
+        (request("b") | {"body": "Hi"}, "`body` must be an object"),
+        (request(None), "`custom_id` is empty"),
+    ],
+)
+def test_a_bad_line_stops_the_batch_before_it_starts(jsonl, row, message):
+    with pytest.raises(Failure, match=f"line 2: {message}"):
+        read_batch(jsonl([request("a"), row]))
+
+
+def test_resuming_keeps_only_whole_answers_to_unchanged_lines(jsonl, tmp_path):
+    lines, output = read_batch(jsonl(map(request, "abcd"))), tmp_path / "out"
+    with resume(output, lines) as results:
+        results.add(lines[:2], {"status_code": 200}, None)
+        results.add(lines[2:3], None, {"message": "lost"})
+        results.add(lines[3:], {"status_code": 200}, None)
+    output.write_bytes(output.read_bytes()[:-20])
+    lines = read_batch(jsonl([request("a"), request("b", "Edited"), request("c"), request("d")]))
+    with resume(output, lines) as results:
+        assert results.done_before == {"a"}
+        results.add(lines[1:2], {"status_code": 200}, None)
+    assert [json.loads(line)["custom_id"] for line in output.read_text().splitlines()] == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    "content", ["My notes", json.dumps(request("a")), '{"id":"batch_req_1","custom_id":"z"}']
+)
+def test_another_file_is_never_overwritten(jsonl, tmp_path, content):
+    (output := tmp_path / "out").write_text(content)
+    with (
+        pytest.raises(Failure, match="not a result of this batch"),
+        resume(output, read_batch(jsonl([request("a")]))),
+    ):
+        pass
+    assert output.read_text() == content
+
+
+def test_the_pause_is_the_servers_or_else_grows():
+    assert pause_s("7", 0, 0) == 7
+    assert pause_s("Thu, 01 Jan 1970 00:01:00 GMT", 0, 15) == 45
+    assert [pause_s("", num_failures, 0) for num_failures in (0, 1, 2, 5000)] == [0.5, 1, 2, 30]

@@ -1,0 +1,64 @@
+import json
+
+import pytest
+
+from serve.cli.estimation.log import read_log
+from serve.cli.estimation.outcome import entry_bytes
+from serve.cli.failure import Failure
+
+
+def chat(text, system="", **fields):
+    messages = [{"role": "system", "content": system}, {"role": "user", "content": text}]
+    return {"model": "gpt", "messages": messages} | fields
+
+
+def test_given_rates_are_priced(run):
+    options = (
+        "--requests-per-day 86400 --input-tokens 1000 --output-tokens 500 --input-price 2 --output-price 4"
+    )
+    options += " --exact-rate 0.1 --semantic-rate 0.2 --ttl-s 1000 --fixed-cost 100 --redis-price 0"
+    result = json.loads(run("estimate", *options.split(), "--json").stdout)
+    cost = 86400 * 30 * 0.004
+    assert result["monthly"]["cost_without_cache"] == pytest.approx(cost)
+    assert result["monthly"]["net_saving"] == pytest.approx(0.3 * cost - 100)
+    assert result["redis_bytes"] == pytest.approx(700 * entry_bytes(500, 100))
+    assert result["unverified"][-1].endswith("own: --prefix-rate 0.5")
+    assert "net saving" in run("estimate").stdout
+
+
+def test_a_replay_honours_keys_expiry_and_usage(run, jsonl):
+    usage = {"prompt_tokens": 1000, "completion_tokens": 100}
+    asked = [(0, chat("Hello")), (10, chat("Hello", stream=True)), (20, chat("hello!"))]
+    asked += [(30, chat("Hello", temperature=1)), (40, {"messages": []}), (86400, chat("Hello"))]
+    log = jsonl(
+        {"timestamp": at, "request": body, "response": {"usage": usage}} for at, body in reversed(asked)
+    )
+    outcome = run("estimate", log, "--no-embed", "--input-price", 1000, "--output-price", 0, "--json")
+    result = json.loads(outcome.stdout)
+    assert result["shares"] == {"exact": 0.2, "semantic": 0.2, "miss": 0.6, "bypass": 0}
+    assert result["monthly"]["saved_by_hits"] == pytest.approx(0.4 * result["requests_per_day"] * 30)
+    assert "leaving out 1 request; first, line 2" in outcome.stderr
+
+
+@pytest.mark.parametrize(("template", "reuse"), [("{rules}{n}", 0.9), ("{n}{rules}", 0)])
+def test_prefix_reuse_depends_on_where_prompts_differ(run, jsonl, template, reuse):
+    log = jsonl(chat("Hello", template.format(rules="Be kind. " * 200, n=n)) for n in range(10))
+    result = json.loads(run("estimate", log, "--no-embed", "--json").stdout)
+    assert result["prefix_reuse"] == pytest.approx(reuse, abs=0.05)
+
+
+def test_times_and_counts_as_spreadsheets_write_them(tmp_path):
+    times = [
+        "2026-03-01T09:05:00Z",
+        "2026/3/1 9:05",
+        "2026-03-01 18:05:00.0+09:00",
+        "1772355900",
+        "1772355900000",
+    ]
+    (file := tmp_path / "log.csv").write_text(
+        "Time;질문;Prompt tokens\n" + "".join(f"{t};Hi;1.200\n" for t in times)
+    )
+    assert {(row.at_s, row.num_input_tokens) for row in read_log(file)} == {(1772355900, 1200)}
+    file.write_text("time,question\n01/02/2026,Hi\n")
+    with pytest.raises(Failure, match="line 2: the time '01/02/2026' is unclear"):
+        read_log(file)
