@@ -40,7 +40,9 @@ class Row:
         value = self.values.get(name)
         if isinstance(value, dict | list):
             raise self.failure(f"`{name}` must be text")
-        return "" if value is None else value.strip() if isinstance(value, str) else json.dumps(value)
+        if isinstance(value, str):
+            return unicodedata.normalize("NFC", value.strip())
+        return "" if value is None else json.dumps(value)
 
     def text(self, name: str) -> str:
         if not (text := self.optional(name)):

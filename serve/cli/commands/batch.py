@@ -24,7 +24,7 @@ def batch(
     url: Url = DEFAULT_URL,
     as_json: AsJson = False,
 ) -> None:
-    """Run an OpenAI batch file at low priority, with the key in WARMFRONT_API_KEY."""
+    """Run an OpenAI batch file at low priority. The tenant's key is read from WARMFRONT_API_KEY."""
     import asyncio
 
     from serve.cli.batch.plan import Task, read_batch, tasks_for

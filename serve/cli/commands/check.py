@@ -17,7 +17,7 @@ def check(
     ] = None,
     as_json: AsJson = False,
 ) -> None:
-    """Check a config, its keys, Redis, engines and memory, starting nothing."""
+    """Check a config, its keys, Redis, engines and memory."""
     from serve.cli.checks.application import check_all
     from serve.cli.config_file import default_config
 

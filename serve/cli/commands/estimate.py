@@ -39,7 +39,7 @@ def estimate(
     plot: Plot = Path("estimate.png"),
     as_json: AsJson = False,
 ) -> None:
-    """Estimate hits, Redis memory and the monthly saving, with no server."""
+    """Estimate hits, Redis memory and the monthly saving."""
     from serve.cli.config_file import settings_from
     from serve.cli.estimation.forecast import Figures, from_log, from_rates
     from serve.cli.estimation.report import draw, print_estimate

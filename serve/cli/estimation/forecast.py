@@ -88,8 +88,10 @@ def from_log(
         doubts.append("Input tokens that the log lacks are counted at four bytes of its text each.")
     if similar:
         doubts.append(
-            f"Semantic hits are those of the guarded threshold {settings.semantic.threshold}. Learning moves "
-            "them either way to keep within max_error, and its audits and judge calls are not priced."
+            f"Semantic hits are those of the guarded threshold {settings.semantic.threshold}, before any learning. "
+            f"Its guards held back another {similar.num_doubted / len(replay.tiers):.1%} of requests. Where topics "
+            "recur, learning can gain many times more, at the price of audits and judge calls: "
+            "`semantic.mode: shadow` measures it."
         )
     elif settings.semantic.mode != "off":
         doubts.append("Semantic hits are respellings only, as nothing was embedded.")

@@ -1,6 +1,5 @@
 """Logged requests, from JSONL in the forms that OpenAI-style logs take, or from a CSV of questions."""
 
-import math
 import re
 from contextlib import suppress
 from dataclasses import dataclass
@@ -32,7 +31,8 @@ _NOT_SENT = {
     "custom_id",
     "url",
 }
-_MS_ABOVE = 1e11  # As seconds, this would be the year 5138.
+# 2001 to 2286. Other numbers, such as a spreadsheet's count of days, are not Unix time.
+_MIN_UNIX_S, _MAX_UNIX_S = 1e9, 1e10
 
 
 @dataclass(frozen=True, slots=True)
@@ -100,8 +100,9 @@ def _count(row: Row, name: str, reported: Any) -> int | None:
     # Tokens are whole, so a mark before three digits can only group thousands.
     if re.fullmatch(r"\d{1,3}([,.'\s]\d{3}){1,3}", text):
         return int(re.sub(r"\D", "", text))
-    if whole := re.fullmatch(r"(\d{1,12})([.,]0{1,2})?", text):
-        return int(whole[1])
+    with suppress(ValueError):
+        if (number := float(text.replace(",", "."))).is_integer() and 0 <= number < 1e12:
+            return int(number)
     if text:
         raise row.failure(f"`{name}` is {text!r}, which is not a whole number")
     return None
@@ -112,8 +113,9 @@ def _time_s(row: Row) -> float | None:
         return None
     with suppress(ValueError):
         number = float(text)
-        if math.isfinite(number) and 0 <= number < 1000 * _MS_ABOVE:
-            return number / 1000 if number > _MS_ABOVE else number
+        for at_s in (number, number / 1000):
+            if _MIN_UNIX_S <= at_s < _MAX_UNIX_S:
+                return at_s
     with suppress(ValueError):
         # Spreadsheets write 2026/3/1 9:05. With the year first, the order is not in doubt.
         dashed = re.sub(r"^(\d{4})[/.] ?(\d+)[/.] ?(\d+)\.?", r"\1-\2-\3", text.removesuffix(" UTC"))

@@ -17,6 +17,7 @@ class Similar:
         self._index = VectorIndex(Backend(self._models.encoder.dimensions, "cpu"), settings.max_entries)
         self._indexed: dict[str, tuple[str, bytes]] = {}
         self._questions: dict[str, Question | None] = {}
+        self.num_doubted = 0  # Close enough to an entry, but refused by a guard.
 
     async def prepare(self, texts: Iterable[str], now_s: float) -> None:
         """Embed the questions of the next requests together, and drop what has expired."""
@@ -36,6 +37,7 @@ class Similar:
         ids = await self._index.search(partition, question.vector, NUM_NEIGHBOURS)
         neighbours = [self._neighbour(id) for id in ids if is_usable(id)]
         match = match_by_threshold(question, neighbours, self._models, self._threshold)
+        self.num_doubted += match.reason.startswith("guard_")
         return match.hit.id if match.hit else None
 
     async def add(self, partition: str, id: str, text: str, expires_s: float) -> None:

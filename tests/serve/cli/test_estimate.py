@@ -31,7 +31,8 @@ def test_a_replay_honours_keys_expiry_and_usage(run, jsonl):
     asked = [(0, chat("Hello")), (10, chat("Hello", stream=True)), (20, chat("hello!"))]
     asked += [(30, chat("Hello", temperature=1)), (40, {"messages": []}), (86400, chat("Hello"))]
     log = jsonl(
-        {"timestamp": at, "request": body, "response": {"usage": usage}} for at, body in reversed(asked)
+        {"timestamp": 1772355900 + at, "request": body, "response": {"usage": usage}}
+        for at, body in reversed(asked)
     )
     outcome = run("estimate", log, "--no-embed", "--input-price", 1000, "--output-price", 0, "--json")
     result = json.loads(outcome.stdout)
@@ -59,6 +60,7 @@ def test_times_and_counts_as_spreadsheets_write_them(tmp_path):
         "Time;질문;Prompt tokens\n" + "".join(f"{t};Hi;1.200\n" for t in times)
     )
     assert {(row.at_s, row.num_input_tokens) for row in read_log(file)} == {(1772355900, 1200)}
-    file.write_text("time,question\n01/02/2026,Hi\n")
-    with pytest.raises(Failure, match="line 2: the time '01/02/2026' is unclear"):
-        read_log(file)
+    for unclear in ("01/02/2026", "46082.378"):
+        file.write_text(f"time,question\n{unclear},Hi\n")
+        with pytest.raises(Failure, match=f"line 2: the time '{unclear}' is unclear"):
+            read_log(file)
