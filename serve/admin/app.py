@@ -15,6 +15,7 @@ from serve.admin.openapi import describe_inference_routes
 from serve.api.dialects import CHAT, MESSAGES
 from serve.api.errors import ApiError
 from serve.api.http import error_headers
+from serve.dashboard import routes as dashboard
 from serve.services import Services
 from serve.settings import describe
 
@@ -32,7 +33,7 @@ def build_admin_app(services: Services) -> FastAPI:
     # FastAPI's documentation pages load scripts from other hosts.
     app = FastAPI(title="Warmfront", version=version("warmfront"), docs_url=None, redoc_url=None)
     app.state.services = services
-    for module in (status, invalidation, prompts, approved, tenants, semantic):
+    for module in (status, invalidation, prompts, approved, tenants, semantic, dashboard):
         for router in module.ROUTERS:
             app.include_router(router)
     for kind in (ApiError, HTTPException, RequestValidationError, *STATUSES):

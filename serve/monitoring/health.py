@@ -14,6 +14,7 @@ from serve.deployments.calls import ask_all
 from serve.deployments.semantic import SemanticClient
 from serve.models import Models
 from serve.monitoring.exposition import Joined, Source
+from serve.monitoring.history import History
 from serve.monitoring.memory import memory_metrics
 from serve.monitoring.metrics import Metrics
 from serve.pipeline.admission import Admission
@@ -50,6 +51,7 @@ class Health:
         self._settings, self._id = settings, id
         self._link, self._models, self._semantic, self._gateways = link, models, semantic, gateways
         self._metrics = metrics
+        self.history = History(link, metrics.registry)
         self.has_prompts = False
         self.semantic_statuses: list[dict[str, Any]] = []
         self.redis_memory: dict[str, str] = {}
@@ -58,6 +60,10 @@ class Health:
 
         self._up = metrics.gauge("part_up", "Whether this gateway can use a part.", "part")
         metrics.gauge("waiting_requests", "Misses held.").set_function(lambda: admission.num_waiting)
+        used = metrics.gauge("redis_memory_used_bytes", "Memory that Redis uses.")
+        used.set_function(lambda: int(self.redis_memory.get("used_memory", 0)))
+        limit = metrics.gauge("redis_memory_max_bytes", "Redis's maxmemory; 0 if it has none.")
+        limit.set_function(lambda: int(self.redis_memory.get("maxmemory", 0)))
         replicas = metrics.gauge("engine_replicas", "Replicas that this gateway can reach.", "model")
         for name, pool in models.pools.items():
             replicas.labels(name).set_function(lambda pool=pool: len(pool.backend.replicas()))  # type: ignore[misc]
@@ -80,9 +86,11 @@ class Health:
         return [] if self._has_peers else ["gateways"]
 
     async def watch(self) -> None:
-        while True:
-            await asyncio.gather(self._check_semantic(), self._check_redis(), self.starting())
-            await asyncio.sleep(CHECK_INTERVAL_S if self._has_peers else 0.2)
+        async with asyncio.TaskGroup() as tasks:
+            tasks.create_task(self.history.record_forever())
+            while True:
+                await asyncio.gather(self._check_semantic(), self._check_redis(), self.starting())
+                await asyncio.sleep(CHECK_INTERVAL_S if self._has_peers else 0.2)
 
     async def own_metrics(self) -> Source:
         for part, is_up in self._parts().items():

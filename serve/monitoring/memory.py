@@ -1,5 +1,6 @@
 """The memory that one part of the application holds, with its child processes, as Prometheus text."""
 
+import socket
 from contextlib import suppress
 
 import psutil
@@ -16,16 +17,17 @@ def memory_metrics(pid: int) -> str:
         return Gauge(f"warmfront_{name}_bytes", help, labels, registry=registry)
 
     resident = gauge("resident_memory", "Resident memory of a replica and its child processes.")
-    own = gauge("gpu_process_memory", "GPU memory of a replica and its child processes.", "gpu")
-    used = gauge("gpu_memory_used", "Memory in use on each GPU of a replica's node.", "gpu")
-    total = gauge("gpu_memory_total", "Memory of each GPU of a replica's node.", "gpu")
+    own = gauge("gpu_process_memory", "GPU memory of a replica and its child processes.", "node", "gpu")
+    used = gauge("gpu_memory_used", "Memory in use on each GPU of a replica's node.", "node", "gpu")
+    total = gauge("gpu_memory_total", "Memory of each GPU of a replica's node.", "node", "gpu")
     process = psutil.Process(pid)
     family = [process, *process.children(recursive=True)]
     for member in family:
         with suppress(psutil.NoSuchProcess):
             resident.inc(member.memory_info().rss)
+    node = socket.gethostname()
     for gpu in read_gpus():
-        own.labels(gpu.index).set(sum(gpu.used_bytes_by_pid.get(member.pid, 0) for member in family))
-        used.labels(gpu.index).set(gpu.used_bytes)
-        total.labels(gpu.index).set(gpu.total_bytes)
+        own.labels(node, gpu.index).set(sum(gpu.used_bytes_by_pid.get(member.pid, 0) for member in family))
+        used.labels(node, gpu.index).set(gpu.used_bytes)
+        total.labels(node, gpu.index).set(gpu.total_bytes)
     return generate_latest(registry).decode()

@@ -1,0 +1,34 @@
+// Calling the server. The key is kept for this tab only.
+
+const KEY = "warmfront.key";
+const TIMEOUT_MS = 60_000;
+
+export const hasKey = () => KEY in sessionStorage;
+export const setKey = (key) => sessionStorage.setItem(KEY, key);
+export const forgetKey = () => sessionStorage.removeItem(KEY);
+
+/** An error whose message is meant for the operator. */
+export class Refusal extends Error {
+  constructor(message, status) {
+    super(message);
+    this.status = status;
+  }
+
+  get needsKey() {
+    return this.status === 401 || this.status === 403;
+  }
+}
+
+export async function call(method, path, body) {
+  const headers = hasKey() ? { authorization: `Bearer ${sessionStorage[KEY]}` } : {};
+  const request = { method, headers, body: JSON.stringify(body), cache: "no-store", signal: AbortSignal.timeout(TIMEOUT_MS) };
+  let reply, answer;
+  try {
+    reply = await fetch(path, request);
+    answer = await reply.json();
+  } catch {
+    throw new Refusal(reply ? `The server answered ${reply.status}.` : "The server does not answer.");
+  }
+  if (!reply.ok) throw new Refusal(answer.error.message, reply.status);
+  return answer;
+}

@@ -1,0 +1,30 @@
+// Numbers and times as people read them. What is unknown is a dash.
+
+const known = (format) => (value) => (value == null ? "–" : format(value));
+const number = (options) => new Intl.NumberFormat("en", options).format;
+const whole = number({ maximumFractionDigits: 0 });
+const compact = number({ notation: "compact", maximumSignificantDigits: 3 });
+const twoDigits = number({ maximumSignificantDigits: 2 });
+const cents = number({ minimumFractionDigits: 2, maximumFractionDigits: 2 });
+const rounded = (value) => (value < 10 ? twoDigits(value) : whole(value));
+
+export const count = known((value) => (value < 100_000 ? whole(value) : compact(value)));
+export const counted = (value, one, many = `${one}s`) => `${count(value)} ${value === 1 ? one : many}`;
+export const percent = known(number({ style: "percent", maximumFractionDigits: 1 }));
+export const money = known((value) => (value > 0 && value < 0.1 ? twoDigits(value) : cents(value)));
+
+const inUnits = (units) =>
+  known((value) => {
+    const [, size, name] = units.findLast(([from]) => value >= from) ?? units[0];
+    return `${rounded(value / size)} ${name}`;
+  });
+
+// From which value on, the unit's size, and its name.
+export const duration = inUnits([[0, 0.001, "ms"], [1, 1, "s"], [120, 60, "min"], [3570, 3600, "h"], [172_800, 86_400, "days"]]);
+export const bytes = inUnits([[0, 2 ** 20, "MiB"], [2 ** 30, 2 ** 30, "GiB"]]);
+
+export function moment(timeS, stepS) {
+  const day = stepS >= 3600 ? { month: "short", day: "numeric" } : {};
+  const second = stepS < 60 ? { second: "2-digit" } : {};
+  return new Date(timeS * 1000).toLocaleString("en", { hour: "2-digit", minute: "2-digit", hourCycle: "h23", ...day, ...second });
+}

@@ -1,0 +1,87 @@
+// The server's codes in plain words. A code that is not listed is shown as it is.
+
+export const TIERS = {
+  exact: "Exact",
+  semantic: "Semantic",
+  approved: "Approved",
+  collapsed: "Joined in flight",
+  stale: "Expired",
+  miss: "Miss",
+  bypass: "Bypass",
+};
+export const HIT_TIERS = ["exact", "semantic", "approved", "collapsed", "stale"];
+
+const REASONS = {
+  identical: "The same request was answered before",
+  same_text: "The same question, however it is spelled",
+  threshold: "Close enough, and no guard doubts it",
+  learned: "Evidence shows that one answer serves both",
+  in_flight: "The same request is being answered now",
+
+  new: "No identical request is stored",
+  empty: "Nothing stored under the same prompt and options",
+  far: "No stored question is close enough",
+  risky: "Too risky for the error budget",
+  guarded: "A guard doubts the match",
+  refused: "The match was marked wrong",
+  unaudited: "Learned hits wait for an audit",
+  audit: "A hit, sent to the model as an audit",
+  shadow: "A semantic hit, held back in shadow mode",
+  exact_shadow: "An exact hit, held back in shadow mode",
+  too_long: "Too long for the embedder",
+  overloaded: "The semantic tier was overloaded",
+  unavailable: "The semantic tier had no Redis",
+  semantic_fault: "The semantic tier failed or was slow",
+  redis_fault: "Redis failed or was slow",
+  no_cache: "The caller asked for a fresh answer",
+  partial: "Only some inputs were stored",
+  miss: "No input was stored",
+
+  realtime: "Asks about this very moment",
+  request: "The caller declined the cache",
+  off: "Caching is off",
+  "not-requested": "The request has no cache object",
+  temperature: "The temperature is not 0",
+  tag: "Has a tag that is never cached",
+  "remote-media": "Refers to media by URL",
+  "no-user": "Cached by user, but names no user",
+  "zero-ttl": "Its content type has no lifetime",
+};
+
+const GUARDS = {
+  number: "a number",
+  identifier: "an identifier",
+  quote: "quoted text",
+  time: "a date or time",
+  name: "a name",
+  negation: "a negation",
+  opposite: "an opposite",
+  order: "word order",
+  content: "a key word",
+  addition: "added words",
+  question: "the kind of question",
+  inflection: "a word's form",
+  person: "who is meant",
+};
+
+const UNSTORED = {
+  error: "Engine error",
+  broken: "Broken off",
+  filtered: "Filtered",
+  truncated: "Cut off by the server's limit",
+  empty: "Empty",
+  "invalid-json": "Invalid JSON",
+  repetition: "Repeats itself",
+  "model-changed": "The model changed meanwhile",
+  "too-large": "Too large",
+  validator: "Refused by the validator",
+  "redis-fault": "Redis failed or was slow",
+  purged: "Purged while it was generated",
+};
+
+export function reason(code) {
+  const [, guard] = code.match(/^guard_(.+)/) ?? [];
+  return guard ? `Close, but differs in ${GUARDS[guard] ?? guard}` : (REASONS[code] ?? code);
+}
+
+export const whyUnstored = (code) => UNSTORED[code] ?? code;

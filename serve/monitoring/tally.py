@@ -1,0 +1,70 @@
+"""A gateway's counters, summed down to the series that the dashboard's history keeps."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+from prometheus_client import CollectorRegistry
+
+# A key is a series' name and its label values, joined by tabs.
+Tally = Mapping[str, float]
+
+MAX_PROMPTS = 100
+OTHER_PROMPTS = "(other prompts)"
+
+# Series: (the sample that it sums, the labels that it keeps).
+SERIES = {
+    "requests": ("requests_total", ("outcome", "reason")),
+    "by_tenant": ("requests_total", ("outcome", "tenant")),
+    "first_byte": ("first_byte_seconds_bucket", ("outcome", "le")),
+    "stores": ("stores_total", ("result",)),
+    "replica_tokens": ("engine_tokens_total", ("kind", "model", "replica")),
+    "prompt_tokens": ("engine_tokens_total", ("kind", "prompt")),
+    "spent_money": ("spent_money_total", ()),
+    "saved_money": ("saved_money_total", ()),
+    "saved_tokens": ("saved_tokens_total", ("kind",)),
+    "saved_seconds": ("saved_engine_seconds_total", ()),
+}
+
+
+class Tallier:
+    def __init__(self, registry: CollectorRegistry) -> None:
+        self._registry = registry
+        self._prompts: set[str] = set()
+        self._last: Tally = {}
+
+    def take_increase(self) -> Tally:
+        """What was counted since the last call."""
+        totals: dict[str, float] = defaultdict(float)
+        for family in self._registry.collect():
+            for sample in family.samples:
+                for key in self._keys(sample.name.removeprefix("warmfront_"), sample.labels):
+                    totals[key] += sample.value
+        last, self._last = self._last, totals
+        return {key: rise for key, total in totals.items() if (rise := total - last.get(key, 0)) > 0}
+
+    def _keys(self, name: str, labels: Mapping[str, str]) -> Iterator[str]:
+        if "prompt" in labels:
+            labels = {**labels, "prompt": self._admitted(labels["prompt"])}
+        for series, (source, kept) in SERIES.items():
+            # Only the estimate of stale hits needs tenants, of which there may be many.
+            if source == name and (series != "by_tenant" or labels["outcome"] == "semantic"):
+                yield "\t".join((series, *(labels[label] for label in kept)))
+
+    def _admitted(self, prompt: str) -> str:
+        if len(self._prompts) < MAX_PROMPTS:
+            self._prompts.add(prompt)
+        return prompt if prompt in self._prompts else OTHER_PROMPTS
+
+
+def added(tallies: Iterable[Tally]) -> Tally:
+    total: dict[str, float] = defaultdict(float)
+    for tally in tallies:
+        for key, count in tally.items():
+            total[key] += count
+    return dict(total)
+
+
+def select(tally: Tally, *start: str) -> dict[str, float]:
+    """The counts whose keys begin with these parts, by the rest of the key."""
+    prefix = "\t".join(start) + "\t"
+    return {key.removeprefix(prefix): count for key, count in tally.items() if key.startswith(prefix)}
