@@ -5,7 +5,7 @@ CONFIG ?= configs/dev.yaml
 UV := .tools/bin/uv
 INSTALLED := .venv/.installed-$(EXTRA)
 
-.PHONY: install run test lint redis constraints
+.PHONY: install run test lint redis bench-gpu constraints
 
 install: $(INSTALLED) redis
 
@@ -21,6 +21,16 @@ lint: $(INSTALLED)
 	.venv/bin/mypy
 	.venv/bin/lint-imports
 
+# A step that fails is recorded in the report, and the others still run.
+bench-gpu: SHELL := bash
+bench-gpu: install
+	@mkdir -p results; set -o pipefail; { \
+	  failed=0; nvidia-smi || echo "No GPU was found: these are CPU results."; \
+	  for step in "-m pytest -q tests/real tests/cache/semantic" scripts/bench_faiss_gpu.py \
+	      scripts/bench_gpu_memory.py scripts/bench_ttft.py; do \
+	    echo "== python $$step"; .venv/bin/python $$step || { echo "FAILED: $$step"; failed=1; }; \
+	  done; exit $$failed; } 2>&1 | tee results/gpu-report.txt
+
 $(UV): constraints/tools.txt
 	$(PYTHON) -m pip install --quiet --upgrade --target .tools -c constraints/tools.txt uv 2>/dev/null \
 	  || { $(PYTHON) -m venv .tools && .tools/bin/pip install --quiet -c constraints/tools.txt uv; }
@@ -34,6 +44,8 @@ $(INSTALLED): $(UV) pyproject.toml constraints/$(EXTRA).txt
 
 redis:
 	@sh scripts/system_packages.sh
+
+include make/peers.mk
 
 # Pins the newest versions that fit; delete a file first to upgrade it.
 constraints: $(UV)

@@ -93,7 +93,7 @@ class Answers:
             return hit
         mode = cast(Literal["learned", "threshold", "shadow"], plan.policy.semantic)
         query = Query(
-            inquiry.partition, inquiry.question, inquiry.requester, mode, plan.max_age_s, may_store=plan.write
+            inquiry.partition, inquiry.question, inquiry.labels, mode, plan.max_age_s, may_store=plan.write
         )
         finding = await self.find(inquiry, query)
         if finding is None:

@@ -1,7 +1,6 @@
 """Rows that must not expire, such as prompts: a Redis hash, mirrored in every gateway's memory."""
 
 import asyncio
-import secrets
 import time
 from collections.abc import Callable, Mapping
 
@@ -42,13 +41,14 @@ class Table:
     async def sync(self, deadline_s: float = BACKGROUND_DEADLINE_S) -> None:
         started_at = time.monotonic()
         reply = await self._link.run(READ_IF_CHANGED, self._name, self._revision, deadline_s=deadline_s)
-        if not reply:
-            # Redis came back empty, or evicted the hash: the mirror is the only copy left.
-            await self._write(b"", {**self.rows, REVISION: self._revision})
-        elif reply != 1:
+        if reply != 1:
             rows = {name.decode(): value for name, value in zip(reply[::2], reply[1::2], strict=True)}
-            self._revision = rows.pop(REVISION)
-            self.rows = rows
+            revision = rows.pop(REVISION, b"")
+            if int(revision or 0) >= int(self._revision or 0):
+                self._revision, self.rows = revision, rows
+            else:
+                # Redis came back empty or from an older copy: the mirror is the only one left of the latest.
+                await self._write(revision, {**dict.fromkeys(rows), **self.rows, REVISION: self._revision})
         self._checked_at = max(self._checked_at, started_at)
 
     async def update(self, change: Callable[[Mapping[str, bytes]], Mapping[str, bytes | None]]) -> None:
@@ -58,7 +58,8 @@ class Table:
             changed = change(self.rows)
             if not changed:
                 return
-            if await self._write(self._revision, {**changed, REVISION: secrets.token_hex(8).encode()}):
+            revision = b"%d" % max(time.time_ns(), int(self._revision or 0) + 1)
+            if await self._write(self._revision, {**changed, REVISION: revision}):
                 break
         await self.sync()
         await asyncio.sleep(LEASE_S)

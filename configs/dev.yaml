@@ -9,6 +9,7 @@ controller_options:
       RAY_SERVE_ENABLE_HA_PROXY: "1"
       RAY_SERVE_THROUGHPUT_OPTIMIZED: "1"
       RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH: "134217728"
+      RAY_SERVE_HAPROXY_HARD_STOP_AFTER_S: "1800"
       RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S: "0"
 
 applications:
@@ -19,6 +20,7 @@ applications:
         - name: chat
           vllm:
             model: HuggingFaceTB/SmolLM2-135M-Instruct
+            enable_prefix_caching: true
             gpu_memory_utilization: 0.3
             enable_auto_tool_choice: true
             tool_call_parser: hermes

@@ -6,6 +6,7 @@ import os
 from argparse import Namespace
 from collections.abc import AsyncGenerator, Mapping
 from contextlib import AsyncExitStack
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from types import SimpleNamespace
@@ -16,8 +17,8 @@ import orjson
 from engine.settings import EngineSettings
 from engine.wire import ROUTES, Head
 
+# vLLM turns prefix caching on wherever it works. Forcing it would crash embedding and rerank models.
 DEFAULTS = {
-    "enable_prefix_caching": True,
     "enable_prompt_tokens_details": True,
     "scheduling_policy": "priority",
 }
@@ -27,39 +28,53 @@ CAPACITY_ARGUMENTS = frozenset(
     {"gpu_memory_utilization", "max_num_seqs", "max_num_batched_tokens", "enforce_eager", "block_size"}
     | {"tensor_parallel_size", "pipeline_parallel_size", "data_parallel_size", "distributed_executor_backend"}
     | {"kv_offloading_size", "kv_offloading_backend", "kv_cache_memory_bytes", "download_dir", "hf_token"}
-    | DEFAULTS.keys()
+    | {"enable_prefix_caching", *DEFAULTS}
 )
 
 
 def parse_arguments(settings: EngineSettings) -> Namespace:
     """Check the `vllm` settings with vLLM's own parser. Raises ValueError naming the argument."""
-    if find_spec("vllm") is None:
-        raise ValueError("vLLM is not installed: install the `gpu` or `cpu` extra, or use `upstreams`")
-    from vllm.entrypoints.launchers.cli_args import make_arg_parser, validate_parsed_serve_args
+    words = command_line(settings)
+    from vllm.entrypoints.launchers.cli_args import validate_parsed_serve_args
+
+    parsed: Namespace = _parser(settings.name).parse_args(words)
+    validate_parsed_serve_args(parsed)
+    return parsed
+
+
+def command_line(settings: EngineSettings) -> list[str]:
+    """The `vllm` settings, over our defaults, as arguments of vLLM's server."""
+    parser = _parser(settings.name)
     from vllm.platforms import current_platform
-    from vllm.utils.argparse_utils import FlexibleArgumentParser
 
-    def refuse(message: str) -> NoReturn:
-        raise ValueError(f"models.{settings.name}.vllm: {message}")
-
-    parser = make_arg_parser(FlexibleArgumentParser(allow_abbrev=False))
-    parser.error = refuse
     arguments = DEFAULTS | (CPU_DEFAULTS if current_platform.is_cpu() else {}) | (settings.vllm or {})
-    arguments["served_model_name"] = settings.name
     words: list[str] = []
-    for name, value in arguments.items():
+    for name, value in (arguments | {"served_model_name": settings.name}).items():
         flag = "--" + name.replace("_", "-")
         if flag not in parser._option_string_actions:
-            refuse(f"vLLM has no argument `{name}`")
+            parser.error(f"vLLM has no argument `{name}`")
         if value is True:
             words.append(flag)
         elif value is False:
             words += {"--no-" + flag[2:]} & parser._option_string_actions.keys()
         elif value is not None:
             words += [flag, *map(_as_word, value if isinstance(value, list) else [value])]
-    parsed: Namespace = parser.parse_args(words)
-    validate_parsed_serve_args(parsed)
-    return parsed
+    return words
+
+
+@cache
+def _parser(model_name: str) -> Any:
+    if find_spec("vllm") is None:
+        raise ValueError("vLLM is not installed: install the `gpu` or `cpu` extra, or use `upstreams`")
+    from vllm.entrypoints.launchers.cli_args import make_arg_parser
+    from vllm.utils.argparse_utils import FlexibleArgumentParser
+
+    def refuse(message: str) -> NoReturn:
+        raise ValueError(f"models.{model_name}.vllm: {message}")
+
+    parser = make_arg_parser(FlexibleArgumentParser(allow_abbrev=False))
+    parser.error = refuse
+    return parser
 
 
 def _as_word(value: object) -> str:
@@ -74,6 +89,9 @@ class EmbeddedVllm:
     async def start(self) -> None:
         os.environ.setdefault("VLLM_WORKER_MULTIPROC_METHOD", "spawn")
         os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
+        os.environ.setdefault(
+            "VLLM_MEDIA_URL_ALLOW_REDIRECTS", "0"
+        )  # or an allowed host could point anywhere
         os.environ.setdefault("VLLM_CPU_KVCACHE_SPACE", "1")
         args = parse_arguments(self._settings)
         from vllm.entrypoints.launchers.api_server.app_state import init_app_state

@@ -15,7 +15,7 @@ from engine.prompts.folder import read_folder
 from engine.settings import EngineSettings
 from serve.deployments.engine import Engine, PinnedRouter
 from serve.deployments.gateway import Gateway
-from serve.deployments.placement import semantic_gpus
+from serve.deployments.placement import semantic_gpus, spare_gpus, surge_percent
 from serve.deployments.private_redis import PrivateRedis, find_redis_server, socket_of
 from serve.deployments.semantic import Semantic
 from serve.settings import AppSettings, ConfigError, ModelSettings, read_settings
@@ -64,6 +64,7 @@ def assemble(settings: AppSettings, *, give_up_at_once: bool = False) -> Applica
         Gateway,
         "gateway",
         num_replicas=settings.gateway.replicas,
+        max_surge_percent=100,
         max_ongoing_requests=settings.gateway.max_waiting + SLOTS_FOR_HITS,
         max_queued_requests=SLOTS_FOR_HITS,
         graceful_shutdown_timeout_s=settings.gateway.drain_s,
@@ -82,10 +83,13 @@ def _engine(
     own_settings = EngineSettings(
         **model.model_dump(include=set(EngineSettings.model_fields), exclude_unset=True)
     )
+    num_gpus = model.gpus_per_replica() if num_cluster_gpus or model.num_gpus else 0
+    num_spare_gpus = spare_gpus(settings, num_cluster_gpus) - semantic_gpus(settings, num_cluster_gpus)
     engine: Application = deployment(
         Engine,
         "engine-" + re.sub(r"[^\w.-]", "_", model.name),
-        num_gpus=model.gpus_per_replica() if num_cluster_gpus or model.num_gpus else 0,
+        num_gpus=num_gpus,
+        max_surge_percent=surge_percent(num_gpus, num_spare_gpus),
         # Gateways do the admission; Serve's own limit only has to stay out of its way.
         max_ongoing_requests=model.max_in_flight * (settings.gateway.replicas + 1),
         graceful_shutdown_timeout_s=model.drain_s,
@@ -102,6 +106,6 @@ def _deployment(body: type, name: str, num_gpus: float = 0, **options: Any) -> A
         # Reserving cores would only keep the application from starting on a small machine.
         ray_actor_options={"num_cpus": 0, "num_gpus": num_gpus},
         graceful_shutdown_wait_loop_s=0.2,
-        logging_config={"enable_access_log": False},
+        logging_config={"enable_access_log": False, "encoding": "JSON"},
         **options,
     )

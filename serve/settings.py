@@ -3,7 +3,7 @@
 import os
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Annotated, Any, Protocol, Self
+from typing import Annotated, Any, Literal, Protocol, Self
 
 from pydantic import Field, ValidationError, model_validator
 
@@ -67,6 +67,9 @@ class GatewaySettings(Settings):
         1024, ge=1, description="Misses that a gateway holds at once. Further ones get 503."
     )
     max_body_bytes: int = Field(8 << 20, ge=1024, le=64 << 20, description="Larger requests get 413.")
+    log_requests: Literal["errors", "misses", "all"] = Field(
+        "misses", description="Which requests are logged."
+    )
     media_hosts: frozenset[str] = Field(frozenset(), description="Hosts from which vLLM may fetch media.")
     drain_s: float = Field(600, ge=0, description="How long a stopping gateway may finish its requests.")
 

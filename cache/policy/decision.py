@@ -41,7 +41,7 @@ class Plan:
     read: bool
     write: bool
     ttl_s: float
-    max_age_s: float | None
+    max_age_s: float
     user: str | None  # set when the entry belongs to one user
     date: str | None  # set when the entry belongs to one day
     compared_text: str | None  # None keeps the request out of the semantic tier
@@ -59,6 +59,8 @@ def decide(policy: Policy, controls: Controls, facts: Facts, now_s: float) -> By
     if ttl_s == 0:
         return Bypass("zero-ttl")
 
+    # Also on reads: the entry may have been stored by a caller who named a longer-lived type.
+    max_age_s = ttl_s if controls.s_maxage is None else min(ttl_s, controls.s_maxage)
     date = None
     if traits.date_bound:
         date, until_midnight_s = _today(policy, now_s)
@@ -73,13 +75,12 @@ def decide(policy: Policy, controls: Controls, facts: Facts, now_s: float) -> By
         and not (personal and not facts.user)
         and (policy.allow_query or controls.query is None)
     )
-    age_limits_s = [limit for limit in (controls.s_maxage, policy.ttl_s) if limit is not None]
     return Plan(
         policy=policy,
         read=not controls.no_cache and controls.s_maxage != 0,
         write=not controls.no_store and controls.ttl != 0,
         ttl_s=min(ttl_s, controls.ttl or ttl_s),
-        max_age_s=min(age_limits_s, default=None),
+        max_age_s=max_age_s,
         user=facts.user if personal or "user" in (policy.scope, controls.scope) else None,
         date=date,
         compared_text=question if compares else None,

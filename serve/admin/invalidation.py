@@ -11,6 +11,7 @@ from cache.store.purge import Selector, Text, inspect, purge
 from serve.admin.access import Served, router_for
 from serve.api.dialects import RESPONSES
 from serve.api.errors import ApiError
+from serve.deployments.private_redis import is_ours
 from serve.pipeline.cost import split_cost
 from serve.services import Services
 
@@ -52,6 +53,9 @@ async def remove(services: Services, *selectors: Selector) -> dict[str, int]:
     purges = [services.background.run(purge(services.store, selector)) for selector in selectors]
     count = sum(await asyncio.shield(asyncio.gather(*purges)))
     services.metrics.purged.inc(count)
+    if any(selector.user for selector in selectors) and is_ours(services.settings.redis):
+        # The text is still in the append-only file. Redis refuses only if it is already rewriting that.
+        services.background.run(services.link.call("BGREWRITEAOF"))
     return {"count": count}
 
 

@@ -11,9 +11,10 @@ from engine.wire import EngineDown, Overloaded
 from serve.api.cache_headers import status_headers
 from serve.api.dialects import CHAT, DIALECTS, Dialect
 from serve.api.errors import ApiError
-from serve.api.http import Responder, parse_object, read_body
+from serve.api.http import Responder, headers_of, parse_object, read_body
 from serve.pipeline.call import Exchange
 from serve.pipeline.pooling import TASKS
+from serve.request_log import log_request
 from serve.services import Services
 
 # The name for metrics, the dialect of errors, and the handler.
@@ -40,15 +41,14 @@ class Front:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] != "http":
             return await self._rest(scope, receive, send)
-        services, out, budget = self._services, Responder(send), Budget(self._deadline_s)
-        headers = dict(scope["headers"])
-        api, dialect, handle = self._routes.get(scope["path"], ("", CHAT, None))
-        tenant = ""
+        services, headers, budget = self._services, headers_of(scope), Budget(self._deadline_s)
+        if not services.tables.are_fresh:
+            await services.tables.catch_up(budget)
+        if scope["path"] not in self._routes:
+            return await self._rest(scope, receive, send)
+        api, dialect, handle = self._routes[scope["path"]]
+        tenant, out = "", Responder(send)
         try:
-            if not services.tables.are_fresh:
-                await services.tables.catch_up(budget)
-            if handle is None:
-                return await self._rest(scope, receive, send)
             if scope["method"] != "POST":
                 refusal = dialect.error_json(ApiError(405, "This route takes POST."))
                 return await out.whole(405, [(b"allow", b"POST")], refusal)
@@ -64,6 +64,8 @@ class Front:
                 services.metrics.refused(tenant, api, error.status)
             forward = ("fwd=miss",) if error.status >= 500 else ("fwd=bypass", "detail=refused")
             return await out.fail(dialect, error, status_headers(*forward))
+        finally:
+            log_request(services.settings.gateway.log_requests, tenant, api, out)
 
 
 def _as_api_error(failure: ApiError | EngineDown | Overloaded) -> ApiError:

@@ -6,7 +6,7 @@ from typing import Any
 
 import orjson
 from starlette.requests import ClientDisconnect
-from starlette.types import Receive, Send
+from starlette.types import Receive, Scope, Send
 
 from serve.api.dialects import Dialect, Json
 from serve.api.errors import ApiError
@@ -19,6 +19,14 @@ STREAM_HEADERS = [
     (b"x-accel-buffering", b"no"),
 ]
 Headers = list[tuple[bytes, bytes]]
+
+
+def headers_of(scope: Scope) -> dict[bytes, bytes]:
+    lines = scope["headers"]
+    headers = dict(lines)
+    if b"cache-control" in headers:  # a proxy may have added a line of its own
+        headers[b"cache-control"] = b",".join(value for name, value in lines if name == b"cache-control")
+    return headers
 
 
 async def read_body(headers: Mapping[bytes, bytes], receive: Receive, max_bytes: int) -> bytes:
@@ -66,10 +74,12 @@ def _is_deeper_than(body: Json, max_depth: int) -> bool:
 class Responder:
     """The reply to one request, which knows whether it is still free to change its mind."""
 
-    __slots__ = ("_send", "arrived_at", "has_started")
+    __slots__ = ("_send", "arrived_at", "cache_status", "has_started", "status")
 
     def __init__(self, send: Send) -> None:
         self._send = send
+        self.status = 499  # the caller left, unless a reply starts
+        self.cache_status = b""
         self.arrived_at = time.monotonic()
         self.has_started = False
 
@@ -89,12 +99,14 @@ class Responder:
 
     async def fail(self, dialect: Dialect, error: ApiError, headers: Headers) -> None:
         if self.has_started:
+            self.status = error.status
             await self.end(dialect.error_event(error))
         else:
             await self.whole(error.status, headers + error_headers(error), dialect.error_json(error))
 
     async def _start(self, status: int, headers: Headers) -> None:
-        self.has_started = True
+        self.has_started, self.status = True, status
+        self.cache_status = dict(headers).get(b"cache-status", b"")
         await self._send({"type": "http.response.start", "status": status, "headers": headers})
 
 

@@ -22,7 +22,7 @@ ENTRY_ID = re.compile("[0-9a-f]{32}")
 
 
 class Search(BaseModel):
-    model_config = ConfigDict(extra="forbid", str_strip_whitespace=True)
+    model_config = ConfigDict(extra="forbid")
 
     text: str = Field("", max_length=2000, description="Words of the question or answer, or an entry's id.")
     tenant: Text | None = None
@@ -36,7 +36,7 @@ class Search(BaseModel):
 
 async def search(services: Services, wanted: Search) -> dict[str, Any]:
     """`cursor` is null once everything has been looked at."""
-    if ENTRY_ID.fullmatch(wanted.text) and (found := await describe_entry(services, wanted.text)):
+    if ENTRY_ID.fullmatch(id := wanted.text.strip()) and (found := await describe_entry(services, id)):
         return {"entries": [found], "cursor": None}
     entries: dict[str, dict[str, Any]] = {}
     cursor, ends_at = wanted.cursor, time.monotonic() + MAX_SECONDS

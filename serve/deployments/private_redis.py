@@ -6,6 +6,7 @@ import hashlib
 import os
 import shutil
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from redis.asyncio import Redis
@@ -15,6 +16,7 @@ from cache.link import ADOPT_SERVER
 from cache.settings import RedisSettings
 from serve.settings import ConfigError
 
+LOCK_WAIT_S = 10
 HOW_TO_GET_REDIS = (
     "redis-server was not found. Install it (apt install redis-server, dnf install redis, "
     "or conda install -c conda-forge redis-server), or set redis.url."
@@ -34,6 +36,10 @@ def socket_of(folder: Path) -> Path:
     return Path(tempfile.gettempdir()) / f"warmfront-{os.getuid()}" / f"{name}.sock"
 
 
+def is_ours(settings: RedisSettings) -> bool:
+    return settings.url == f"unix://{socket_of(Path(settings.private_dir))}"
+
+
 class PrivateRedis:
     async def __init__(self, settings: RedisSettings) -> None:  # type: ignore[misc]
         self._settings = settings
@@ -45,10 +51,7 @@ class PrivateRedis:
                 raise ConfigError(f"{folder} belongs to another user")
             folder.chmod(0o700)
         self._lock = (self._folder / "lock").open("w")
-        try:
-            fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise ConfigError(f"another Warmfront uses {self._folder}; set redis.private_dir") from None
+        await self._take_lock()
         await self._stop_orphan()
         await self._start()
         self._supervisor = asyncio.create_task(self._restart_whenever_it_dies())
@@ -63,6 +66,14 @@ class PrivateRedis:
             if self._process.returncode is None:
                 self._process.terminate()
             await self._process.wait()
+
+    async def _take_lock(self) -> None:
+        """After a config update, our predecessor needs a moment to let go."""
+        for _ in range(LOCK_WAIT_S * 10):
+            with suppress(BlockingIOError):
+                return fcntl.flock(self._lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+            await asyncio.sleep(0.1)
+        raise ConfigError(f"another Warmfront uses {self._folder}; set redis.private_dir")
 
     async def _stop_orphan(self) -> None:
         """If our predecessor was killed, its server may still be writing to the folder."""

@@ -1,6 +1,6 @@
 """One request, read and with its prompt resolved."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from urllib.parse import urlsplit
 
@@ -21,6 +21,7 @@ from serve.settings import ModelSettings
 
 # These let a caller replace the prompt, or the KV blocks behind it.
 REFUSED_FIELDS = ("kv_transfer_params", "ec_transfer_params")
+MAX_SALT_CHARS = 1024
 
 
 @dataclass(slots=True)
@@ -47,6 +48,7 @@ class Call:
     body: Json  # with the prompt resolved and our own fields taken out
     view: View
     prompt: str | None
+    prompt_turns: Sequence[Json]
 
     def facts(self) -> Facts:
         view, num_turns = self.view, self.policy.context_turns
@@ -79,6 +81,9 @@ class Call:
 
     def _context(self) -> Json:
         context = self.dialect.context(self.dialect.for_key(self.body), self.policy.context_turns)
+        if self.policy.context_turns is not None and self.prompt_turns:
+            # Few-shot turns look like earlier turns, but belong to the prompt, which always has to match.
+            context = {"request": context, "few_shot": list(self.prompt_turns)}
         query, documents = self.controls.query, self.controls.context
         if query is None:
             return context
@@ -97,8 +102,11 @@ def check_forwarded_fields(body: Json) -> None:
     for name in REFUSED_FIELDS:
         if body.get(name) is not None:
             raise ApiError(400, f"`{name}` is not accepted.", param=name)
-    if not isinstance(body.get("cache_salt"), str | None):
-        raise ApiError(400, "`cache_salt` must be a string.", param="cache_salt")
+    salt = body.get("cache_salt")
+    if salt is not None and (not isinstance(salt, str) or len(salt) > MAX_SALT_CHARS):
+        raise ApiError(
+            400, f"`cache_salt` must be a string of at most {MAX_SALT_CHARS} characters.", param="cache_salt"
+        )
     if body.get("priority") is not None and type(body["priority"]) is not int:
         raise ApiError(400, "`priority` must be an integer.", param="priority")
 

@@ -23,6 +23,8 @@ class Flights:
     def __init__(self, answers: Answers, background: Background) -> None:
         self._answers = answers
         self._by_address: dict[str, Flight] = {}
+        # Never served to peers: a claim can outlive its flight, and a mirror of our own would then follow itself.
+        self._mirrors: dict[str, Flight] = {}
         self._background = background
         self.peers = PeerServer(self._by_address)
 
@@ -58,10 +60,10 @@ class Flights:
         return Seat(flight, leads=True)
 
     def _follow(self, address: str) -> Seat:
-        flight = self._by_address.get(address)
+        flight = self._by_address.get(address) or self._mirrors.get(address)
         if flight is None:
-            flight = self._by_address[address] = Flight()
-            flight.start(mirror(address, flight)).add_done_callback(lambda _: self._by_address.pop(address))
+            flight = self._mirrors[address] = Flight()
+            flight.start(mirror(address, flight)).add_done_callback(lambda _: self._mirrors.pop(address))
         return Seat(flight, leads=False, address=address)
 
     def _land(self, held: Claim) -> None:

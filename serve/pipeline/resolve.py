@@ -1,5 +1,7 @@
 """From an authenticated request to a `Call`: the model, the caller's controls and the registered prompt."""
 
+from collections.abc import Sequence
+
 from engine.prompts import PromptError, Registry, UnknownPrompt
 from serve.api.cache_headers import read_controls
 from serve.api.dialects import Dialect, Json, View
@@ -31,7 +33,7 @@ class Resolver:
         check_media(view.remote_urls, self._settings.gateway.media_hosts)
 
         body = dialect.with_sorted_tools(as_sent) if self._settings.prompts.sort_tools else as_sent
-        body, prompt = self._with_prompt(dialect, body, view, exchange)
+        body, prompt, turns = self._with_prompt(dialect, body, view, exchange)
         return Call(
             exchange=exchange,
             dialect=dialect,
@@ -44,24 +46,29 @@ class Resolver:
             # The question stays the caller's own: a prompt's text and few-shot turns are not theirs.
             view=view,
             prompt=prompt,
+            prompt_turns=turns,
         )
 
     def _with_prompt(
         self, dialect: Dialect, body: Json, view: View, exchange: Exchange
-    ) -> tuple[Json, str | None]:
+    ) -> tuple[Json, str | None, Sequence[Json]]:
         name, version, variables = _prompt_fields(exchange.body)
         if name is None:
             known = self._registry.recognise(view.system, exchange.tenant) if view.system else None
             if known is None:
-                return body, None
-            return body if known.text == view.system else dialect.with_system(body, known.text), known.name
+                return body, None, ()
+            return (
+                body if known.text == view.system else dialect.with_system(body, known.text),
+                known.name,
+                (),
+            )
         try:
             prompt = self._registry.render(name, version, variables, exchange.tenant)
         except UnknownPrompt as error:
             raise ApiError(404, str(error), code="prompt_not_found", param="prompt_id") from None
         except PromptError as error:
             raise ApiError(400, str(error), param="prompt_variables") from None
-        return dialect.with_prompt(body, prompt.text, prompt.turns, prompt.tools), prompt.name
+        return dialect.with_prompt(body, prompt.text, prompt.turns, prompt.tools), prompt.name, prompt.turns
 
 
 def _prompt_fields(sent: Json) -> tuple[str | None, int | None, Json]:

@@ -65,6 +65,10 @@ class Server:
             raise
         return self
 
+    @property
+    def logs(self):
+        return Path(re.search(r"Logs are in (\S+)", self.log.read_text())[1])
+
     def health(self):
         try:
             reply = httpx.get(f"{self.url}/health", timeout=10)

@@ -15,6 +15,7 @@ TENANTS = {
     "globex": {},
     "rag": {"cache": {"allow_query": True, "context_turns": 1, "bypass_tags": ["live"]}},
     "stale": {"cache": {"stale_if_error_s": 600, "validator": "tests.support.stack:refuses_secrets"}},
+    "rotated": {},
     "slow": {"requests_per_minute": 4},
     "north": {"kv_group": "allies"},
     "south": {"kv_group": "allies"},
@@ -98,7 +99,9 @@ class Stack:
         def all_well():
             gateways = self.server.gateways()
             try:
-                return len(gateways) == 2 and all(self.http.get(f"{url}/health").json() == {"status": "ok"} for url in gateways)
+                return len(gateways) == 2 and all(
+                    self.http.get(f"{url}/health").json() == {"status": "ok"} for url in gateways
+                )
             except (httpx.TransportError, ValueError):
                 return False
 
@@ -107,7 +110,11 @@ class Stack:
     def body(self, question, *, system=None, history=(), cache=None, **fields):
         messages = [*([{"role": "system", "content": system}] if system else []), *history]
         messages.append({"role": "user", "content": question})
-        return {"model": "chat", "messages": messages, "cache": {"namespace": self.namespace} | (cache or {})} | fields
+        return {
+            "model": "chat",
+            "messages": messages,
+            "cache": {"namespace": self.namespace} | (cache or {}),
+        } | fields
 
     def call(self, method, path, json=None, *, holder="admin", headers=None, gateway="", **options):
         headers = {"authorization": f"Bearer {key_of(holder)}"} | (headers or {})
@@ -115,7 +122,9 @@ class Stack:
 
     def ask(self, question, *, tenant="acme", headers=None, gateway="", **fields):
         body = self.body(question, **fields)
-        return self.call("POST", "/v1/chat/completions", body, holder=tenant, headers=headers, gateway=gateway)
+        return self.call(
+            "POST", "/v1/chat/completions", body, holder=tenant, headers=headers, gateway=gateway
+        )
 
     def stream(self, question, *, gateway="", **fields):
         headers = {"authorization": f"Bearer {key_of('acme')}"}

@@ -21,7 +21,13 @@ export class Refusal extends Error {
 
 export async function call(method, path, body) {
   const headers = hasKey() ? { authorization: `Bearer ${sessionStorage[KEY]}` } : {};
-  const request = { method, headers, body: JSON.stringify(body), cache: "no-store", signal: AbortSignal.timeout(TIMEOUT_MS) };
+  const request = {
+    method,
+    headers,
+    body: JSON.stringify(body),
+    cache: "no-store",
+    signal: AbortSignal.timeout(TIMEOUT_MS),
+  };
   let reply, answer;
   try {
     reply = await fetch(path, request);

@@ -25,7 +25,11 @@ export function range(low, dot, high, tone, target) {
   );
 }
 
-export const scale = (marks) => h(".scale", marks.map(([at, text]) => h("span", { "--at": css(at) }, text)));
+export const scale = (marks) =>
+  h(
+    ".scale",
+    marks.map(([at, text]) => h("span", { "--at": css(at) }, text)),
+  );
 
 export function bar(name, value, aside, ...below) {
   const figures = h("span", aside && h("span.soft.small", aside, "\u2002"), h("b", value));

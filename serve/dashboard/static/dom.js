@@ -22,9 +22,19 @@ export const empty = (text) => h("p.empty", text);
 export const note = (...text) => h("p.soft.small", ...text);
 export const chip = (text) => h("span.chip", text);
 export const field = (label, control) => h("label", label, control);
-export const facts = (pairs) => h("dl.facts", pairs.map(([name, value]) => [h("dt", name), h("dd", value)]));
-export const options = (name, pairs) => h("select", { name }, pairs.map(([value, text]) => h("option", { value }, text)));
-export const heading = (title, about, ...tools) => h(".row.apart", h("", h("h1", title), h("p.soft", about)), tools);
+export const facts = (pairs) =>
+  h(
+    "dl.facts",
+    pairs.map(([name, value]) => [h("dt", name), h("dd", value)]),
+  );
+export const options = (name, pairs) =>
+  h(
+    "select",
+    { name },
+    pairs.map(([value, text]) => h("option", { value }, text)),
+  );
+export const heading = (title, about, ...tools) =>
+  h(".row.apart", h("", h("h1", title), h("p.soft", about)), tools);
 
 export function card(span, title, aside, ...body) {
   return h(`section.card.span-${span}`, { ariaLabel: title }, h("header", h("h2", title), aside), body);

@@ -22,22 +22,39 @@ export async function entries({ data }) {
       show(wanted, cursor, found);
     };
     const number = counted(found.size, "entry", "entries");
-    const nothing = cursor ? "Nothing so far." : Object.keys(wanted).length ? "No entry matches." : "Nothing is stored yet.";
+    const nothing = cursor
+      ? "Nothing so far."
+      : Object.keys(wanted).length
+        ? "No entry matches."
+        : "Nothing is stored yet.";
     fill(
       results,
-      h(".row.apart", h("p.soft", cursor ? `${number} so far` : number), purgeAll(wanted, () => search(wanted))),
-      found.size ? [...found.values()].map((entry) => entryCard(entry, () => drop(entry.id))) : h(".card", empty(nothing)),
+      h(
+        ".row.apart",
+        h("p.soft", cursor ? `${number} so far` : number),
+        purgeAll(wanted, () => search(wanted)),
+      ),
+      found.size
+        ? [...found.values()].map((entry) => entryCard(entry, () => drop(entry.id)))
+        : h(".card", empty(nothing)),
       cursor && action("button", "Search further", () => search(wanted, cursor, found)),
     );
   };
 
   const fields = [
-    h("label.wide", "Words of the question or answer, or an id", h("input", { name: "text", type: "search" })),
+    h(
+      "label.wide",
+      "Words of the question or answer, or an id",
+      h("input", { name: "text", type: "search" }),
+    ),
     field("Tenant", options("tenant", [["", "All tenants"], ...data.tenants.map((name) => [name, name])])),
     field("Tag", h("input", { name: "tag", placeholder: "doc:refunds" })),
   ];
   await search({});
-  const title = heading("Entries", "What the cache holds. Once a purge returns, no gateway serves what it removed.");
+  const title = heading(
+    "Entries",
+    "What the cache holds. Once a purge returns, no gateway serves what it removed.",
+  );
   return { element: h(".stack", title, h(".card", form("form.fields", "Search", search, fields)), results) };
 }
 

@@ -11,21 +11,36 @@ export async function purge(selector) {
 
 export function entryCard(entry, onPurged) {
   const nowS = Date.now() / 1000;
-  const labels = [entry.tenant, entry.model, entry.namespace && `namespace ${entry.namespace}`, entry.prompt && `prompt ${entry.prompt}`];
+  const labels = [
+    entry.tenant,
+    entry.model,
+    entry.namespace && `namespace ${entry.namespace}`,
+    entry.prompt && `prompt ${entry.prompt}`,
+  ];
   // An approved answer has no lifetime, and no purge removes it.
   const isCached = "expires_at" in entry;
-  const life = isCached && `stored ${duration(Math.max(1, nowS - entry.stored_at))} ago, expires in ${duration(Math.max(1, entry.expires_at - nowS))}`;
+  const life =
+    isCached &&
+    `stored ${duration(Math.max(1, nowS - entry.stored_at))} ago, expires in ${duration(Math.max(1, entry.expires_at - nowS))}`;
   const remove = async () => {
     await purge({ id: entry.id });
     onPurged();
   };
   return h(
     "article.card",
-    entry.question ? h("p.text.question", entry.question) : h("p.soft", "Matched exactly only, so its question is not kept."),
+    entry.question
+      ? h("p.text.question", entry.question)
+      : h("p.soft", "Matched exactly only, so its question is not kept."),
     h("p.text.well", entry.answer),
     h(
       ".row.apart",
-      h(".row", labels.filter(Boolean).map(chip), entry.tags?.map((tag) => chip(`tag ${tag}`)), h("span.soft.small", life), h("code.soft.text", entry.id)),
+      h(
+        ".row",
+        labels.filter(Boolean).map(chip),
+        entry.tags?.map((tag) => chip(`tag ${tag}`)),
+        h("span.soft.small", life),
+        h("code.soft.text", entry.id),
+      ),
       isCached && action("button.bad", "Purge", remove),
     ),
   );

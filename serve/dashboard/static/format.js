@@ -20,11 +20,26 @@ const inUnits = (units) =>
   });
 
 // From which value on, the unit's size, and its name.
-export const duration = inUnits([[0, 0.001, "ms"], [1, 1, "s"], [120, 60, "min"], [3570, 3600, "h"], [172_800, 86_400, "days"]]);
-export const bytes = inUnits([[0, 2 ** 20, "MiB"], [2 ** 30, 2 ** 30, "GiB"]]);
+export const duration = inUnits([
+  [0, 0.001, "ms"],
+  [1, 1, "s"],
+  [120, 60, "min"],
+  [3570, 3600, "h"],
+  [172_800, 86_400, "days"],
+]);
+export const bytes = inUnits([
+  [0, 2 ** 20, "MiB"],
+  [2 ** 30, 2 ** 30, "GiB"],
+]);
 
 export function moment(timeS, stepS) {
   const day = stepS >= 3600 ? { month: "short", day: "numeric" } : {};
   const second = stepS < 60 ? { second: "2-digit" } : {};
-  return new Date(timeS * 1000).toLocaleString("en", { hour: "2-digit", minute: "2-digit", hourCycle: "h23", ...day, ...second });
+  return new Date(timeS * 1000).toLocaleString("en", {
+    hour: "2-digit",
+    minute: "2-digit",
+    hourCycle: "h23",
+    ...day,
+    ...second,
+  });
 }

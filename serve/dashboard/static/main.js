@@ -13,9 +13,12 @@ import { review } from "./review.js";
 const PAGES = new Map(Object.entries({ overview, review, entries, prompts, explain }));
 const THEMES = ["auto", "light", "dark"];
 const REFRESH_MS = 5000;
-const [view, health, problems, theme, signOut] = ["view", "health", "problems", "theme", "sign-out"].map((id) => document.getElementById(id));
+const [view, health, problems, theme, signOut] = ["view", "health", "problems", "theme", "sign-out"].map(
+  (id) => document.getElementById(id),
+);
 
-const remembered = (name, values, usual) => values.find((value) => value === localStorage[`warmfront.${name}`]) ?? usual;
+const remembered = (name, values, usual) =>
+  values.find((value) => value === localStorage[`warmfront.${name}`]) ?? usual;
 const remember = (name, value) => localStorage.setItem(`warmfront.${name}`, value);
 const period = () => remembered("window", WINDOWS, "1h");
 
@@ -27,7 +30,8 @@ let numRefreshes = 0;
 async function open() {
   const turn = ++numOpenings;
   const name = PAGES.has(location.hash.slice(1)) ? location.hash.slice(1) : "overview";
-  for (const link of document.querySelectorAll("nav a")) link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
+  for (const link of document.querySelectorAll("nav a"))
+    link.ariaCurrent = link.hash === `#${name}` ? "page" : null;
   if (!data) return;
   let opened;
   try {
@@ -35,7 +39,9 @@ async function open() {
   } catch (error) {
     if (!(error instanceof Refusal)) throw error;
     const retry = h(".card.narrow", empty(error.message), action("button", "Try again", open));
-    opened = { element: error.needsKey ? keyForm("This page shows users' text, so it needs the admin key.") : retry };
+    opened = {
+      element: error.needsKey ? keyForm("This page shows users' text, so it needs the admin key.") : retry,
+    };
   }
   if (turn !== numOpenings) return;
   page = opened;
@@ -52,12 +58,16 @@ async function refresh() {
   if (reply.needsKey) return askForKey();
   // A hidden tab rests until it is shown again.
   timer = setTimeout(() => document.hidden || refresh(), REFRESH_MS);
-  if (reply instanceof Error) return showHealth("bad", "Unreachable", [reply.message + (data ? " These figures are not current." : "")]);
+  if (reply instanceof Error)
+    return showHealth("bad", "Unreachable", [
+      reply.message + (data ? " These figures are not current." : ""),
+    ]);
 
   const isFirst = !data;
   data = reply;
   showStatus(data.status);
-  document.title = data.figures?.hit_rate == null ? "Warmfront" : `${percent(data.figures.hit_rate)} hits · Warmfront`;
+  document.title =
+    data.figures?.hit_rate == null ? "Warmfront" : `${percent(data.figures.hit_rate)} hits · Warmfront`;
   if (isFirst) await open();
   else page?.update?.(data);
 }
@@ -68,7 +78,9 @@ function setPeriod(chosen) {
 }
 
 function askForKey() {
-  const message = hasKey() ? "That key was not accepted." : "Enter the admin key, or the read-only key to see the overview alone.";
+  const message = hasKey()
+    ? "That key was not accepted."
+    : "Enter the admin key, or the read-only key to see the overview alone.";
   forgetKey();
   numOpenings++;
   data = page = null;
@@ -85,12 +97,27 @@ function keyForm(message) {
     return refresh();
   };
   // A header holds nothing but ASCII.
-  const input = h("input", { name: "key", type: "password", required: true, pattern: "[ -~]+", autocomplete: "current-password" });
-  return form("form.card.narrow", "Sign in", submit, h("h1", "Sign in"), h("p.soft", message), field("Key", input));
+  const input = h("input", {
+    name: "key",
+    type: "password",
+    required: true,
+    pattern: "[ -~]+",
+    autocomplete: "current-password",
+  });
+  return form(
+    "form.card.narrow",
+    "Sign in",
+    submit,
+    h("h1", "Sign in"),
+    h("p.soft", message),
+    field("Key", input),
+  );
 }
 
 function showStatus({ waiting_for: waiting, degraded, warnings, redis, models }) {
-  const ofEngines = Object.entries(models).flatMap(([model, { problems }]) => Object.entries(problems).map(([replica, text]) => `${model} / ${replica}: ${text}`));
+  const ofEngines = Object.entries(models).flatMap(([model, { problems }]) =>
+    Object.entries(problems).map(([replica, text]) => `${model} / ${replica}: ${text}`),
+  );
   const lines = [...warnings, ...ofEngines, redis.problem].filter(Boolean);
   if (waiting.length) showHealth("warn", `Waiting for ${waiting.join(", ")}`, lines);
   else if (degraded.length) showHealth("bad", `Degraded: ${degraded.join(", ")}`, lines);
@@ -100,7 +127,11 @@ function showStatus({ waiting_for: waiting, degraded, warnings, redis, models })
 function showHealth(tone, text, lines) {
   Object.assign(fill(health, text), { className: `pill ${tone}`, hidden: false });
   // A screen reader announces every change of an alert.
-  if (problems.textContent !== lines.join("")) fill(problems, lines.map((line) => h("p", line)));
+  if (problems.textContent !== lines.join(""))
+    fill(
+      problems,
+      lines.map((line) => h("p", line)),
+    );
 }
 
 function setTheme(name) {

@@ -22,41 +22,103 @@ export function overview({ period, setPeriod }) {
     const numReplicas = Object.values(status.models).flatMap((model) => model.replicas).length;
     const parts = [counted(gauges.num_gateways, "gateway"), counted(numReplicas, "engine replica")];
     fill(about, [...(figures ? [counted(figures.num_answered, "request")] : []), ...parts].join(" · "));
-    if (!figures) return fill(grid, card(8, "History", null, empty("The history is kept in Redis, and returns with it.")), memory(data));
-    return fill(grid, headlines(data), timeline(data), saved(data), latency(data), semanticError(data), misses(figures), kvReuse(figures), others(figures), memory(data));
+    if (!figures)
+      return fill(
+        grid,
+        card(8, "History", null, empty("The history is kept in Redis, and returns with it.")),
+        memory(data),
+      );
+    return fill(
+      grid,
+      headlines(data),
+      timeline(data),
+      saved(data),
+      latency(data),
+      semanticError(data),
+      memory(data),
+      misses(figures),
+      others(figures),
+      kvReuse(figures),
+    );
   };
-  return { element: h(".stack", heading("Overview", about, choices(WINDOWS, period, setPeriod)), grid), update };
+  return {
+    element: h(".stack", heading("Overview", about, choices(WINDOWS, period, setPeriod)), grid),
+    update,
+  };
 }
 
-function headlines({ figures, targets, has_prices: hasPrices }) {
+function headlines({ figures, targets }) {
   const { stale } = figures;
   const headline = (key, title, side, format, position, about) => {
     const [value, target] = [figures[key], targets[key]];
     const isMet = side === "over" ? value > target : value < target;
-    const [tone, sign] = value == null ? ["soft", "target "] : isMet ? ["good", "✓ "] : ["warn", "not "];
+    const [tone, sign] = value == null ? ["soft", "aim: "] : isMet ? ["good", "✓ "] : ["warn", "aim: "];
     const verdict = h(`span.pill.${tone}`, `${sign}${side} ${format(target)}`);
-    return card(3, title, verdict, h(".figure", format(value)), meter(position(value ?? 0), tone, position(target)), note(about));
+    return card(
+      3,
+      title,
+      verdict,
+      h(".figure", format(value)),
+      meter(position(value ?? 0), tone, position(target)),
+      note(about),
+    );
   };
-  const staleParts = [`${count(stale.num_expired)} expired`, `about ${count(stale.num_contradicted)} contradicted`];
-  if (stale.num_unaudited) staleParts.push(`${count(stale.num_unaudited)} unaudited`);
+  const staleParts = [
+    `${count(stale.num_expired)} expired`,
+    stale.num_contradicted > 0 && `about ${count(Math.ceil(stale.num_contradicted))} contradicted`,
+    stale.num_unaudited > 0 && `${count(stale.num_unaudited)} with no audits`,
+  ].filter(Boolean);
   return [
-    headline("hit_rate", "Hit rate", "over", percent, Number, `${count(figures.num_hits)} of ${counted(figures.num_answered, "request")}`),
-    headline("savings", "Savings", "over", percent, Number, `Of the ${hasPrices && figures.saved.money_spent ? "cost" : "tokens"} without a cache`),
-    headline("hit_latency_s", "Hit latency", "under", duration, (seconds) => seconds / 0.25, "Median time to the first byte"),
+    headline(
+      "hit_rate",
+      "Hit rate",
+      "over",
+      percent,
+      Number,
+      `${count(figures.num_hits)} of ${counted(figures.num_answered, "request")}`,
+    ),
+    headline(
+      "savings",
+      "Savings",
+      "over",
+      percent,
+      Number,
+      `Of the ${figures.saved.money + figures.saved.money_spent ? "cost" : "tokens"} without a cache`,
+    ),
+    headline(
+      "hit_latency_s",
+      "Hit latency",
+      "under",
+      duration,
+      (seconds) => seconds / 0.25,
+      "Median time to the first byte",
+    ),
     headline("stale_share", "Stale hits", "under", percent, (share) => share / 0.125, staleParts.join(", ")),
   ];
 }
 
 function saved({ figures: { saved, num_hits: numHits }, has_prices: hasPrices }) {
   const lead = hasPrices
-    ? [h(".figure", money(saved.money)), note(`At your prices. The engines' own answers cost ${money(saved.money_spent)}.`)]
-    : [h(".figure.soft", "–"), note("Give a model ", h("code", "prices"), " in the config to see money here.")];
+    ? [
+        h(".figure", money(saved.money)),
+        note(`At your prices. The engines' own answers cost ${money(saved.money_spent)}.`),
+      ]
+    : [
+        h(".figure.soft", "–"),
+        note("Give a model ", h("code", "prices"), " in the config to see money here."),
+      ];
   const line = (name, value) => h(".stack.tight", h("h3", name), h(".figure.minor", value));
   return card(
-    4, "Saved by hits", null,
+    4,
+    "Saved by hits",
+    null,
     h(".stack.tight", h("h3", "Money"), lead),
-    h(".divided", line("Input tokens", count(saved.num_prompt_tokens)), line("Output tokens", count(saved.num_completion_tokens))),
-    h(".divided", line("Engine time", duration(saved.engine_s)), line("Generations", count(numHits))),
+    h(
+      ".divided",
+      line("Input tokens", count(saved.num_prompt_tokens)),
+      line("Output tokens", count(saved.num_completion_tokens)),
+    ),
+    h(".divided", line("Engine time", duration(saved.engine_s)), line("Answers reused", count(numHits))),
   );
 }
 
@@ -66,7 +128,9 @@ function latency({ figures, targets }) {
     return bar(TIERS[tier], duration(median), `p95 ${duration(p95)}`, range(from, from, to, tier, target));
   });
   const marks = [0.001, 0.01, 0.1, 1, 10, 100].map((seconds) => [onLogScale(seconds), duration(seconds)]);
-  const body = rows.length ? h(".bars", rows, scale(marks)) : empty("Each tier's time shows once it has answered.");
+  const body = rows.length
+    ? h(".bars", rows, scale(marks))
+    : empty("Each tier's time shows once it has answered.");
   return card(4, "Latency by tier", note("median, to the first byte"), body);
 }
 
@@ -81,7 +145,9 @@ function others({ reasons, outcomes, stores: { stored, ...unstored } }) {
     return rows.length > 0 && h(".stack.tight", h("h3", title), facts(rows));
   };
   return card(
-    4, "Why requests bypass", note(counted(outcomes.bypass, "bypass", "bypasses")),
+    4,
+    "Why requests bypass",
+    note(counted(outcomes.bypass, "bypass", "bypasses")),
     ranked(reasons.bypass, reason, "bypass") ?? empty("No request has gone past the cache."),
     listed("Answers that were not stored", unstored, whyUnstored),
     listed("Requests that failed", reasons.error, (status) => `HTTP ${status}`),
@@ -94,7 +160,13 @@ function ranked(counts, name, tone) {
   const all = mostFirst(counts);
   if (!all.length) return null;
   const total = all.reduce((sum, [, number]) => sum + number, 0);
-  const rows = all.slice(0, MAX_REASONS).map(([code, number]) => bar(name(code), count(number), null, meter(number / total, tone)));
-  const rest = all.slice(MAX_REASONS).map(([code, number]) => `${name(code)}: ${count(number)}.`);
-  return h(".bars", rows, rest.length > 0 && note(rest.join(" ")));
+  const rows = all
+    .slice(0, MAX_REASONS)
+    .map(([code, number]) => bar(name(code), count(number), null, meter(number / total, tone)));
+  const rest = all.slice(MAX_REASONS).map(([code, number]) => `${name(code)}: ${count(number)}`);
+  return h(
+    ".bars",
+    rows,
+    rest.length > 0 && note({ title: rest.join("\n") }, `And ${counted(rest.length, "rarer reason")}`),
+  );
 }

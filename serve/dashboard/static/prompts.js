@@ -20,7 +20,11 @@ export async function prompts() {
     const prompt = await call("GET", pathOf(name) + (version ? `?version=${version}` : ""));
     const before = prompt.versions.findLast((other) => other < prompt.version);
     const previous = before && (await call("GET", `${pathOf(name)}?version=${before}`));
-    if (turn === latest) fill(detail, describe(prompt, previous, (chosen) => show(name, chosen)));
+    if (turn === latest)
+      fill(
+        detail,
+        describe(prompt, previous, (chosen) => show(name, chosen)),
+      );
   };
 
   const list = choices(names, names[0], (name) => show(name));
@@ -38,10 +42,17 @@ function describe(prompt, previous, show) {
     await show(version);
   };
   const part = (title, ...text) => h(".stack.tight", h("h3", title), h("p.text.well.tall", ...text));
-  const system = (shown, other) => part(`Version ${shown.version}`, other ? differences(shown.text, other.text) : shown.text);
+  const system = (shown, other) =>
+    part(`Version ${shown.version}`, other ? differences(shown.text, other.text) : shown.text);
   return [
-    h("header", h("h2", name), choices(prompt.versions, version, show, (each) => `v${each}${each === inUse ? " (default)" : ""}`)),
-    previous ? h(".grid", h(".span-6", system(previous, prompt)), h(".span-6", system(prompt, previous))) : system(prompt),
+    h(
+      "header",
+      h("h2", name),
+      choices(prompt.versions, version, show, (each) => `v${each}${each === inUse ? " (default)" : ""}`),
+    ),
+    previous
+      ? h(".grid", h(".span-6", system(previous, prompt)), h(".span-6", system(prompt, previous)))
+      : system(prompt),
     previous && note("Lines that the other version lacks are marked."),
     prompt.turns.map((turn) => part(`Example turn: ${turn.role}`, turn.content)),
     prompt.tools.length > 0 && part("Tools", h("code", JSON.stringify(prompt.tools, null, 2))),

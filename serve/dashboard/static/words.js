@@ -18,8 +18,8 @@ const REASONS = {
   learned: "Evidence shows that one answer serves both",
   in_flight: "The same request is being answered now",
 
-  new: "No identical request is stored",
-  empty: "Nothing stored under the same prompt and options",
+  new: "Not stored, and not compared by meaning",
+  empty: "None stored with this prompt and options",
   far: "No stored question is close enough",
   risky: "Too risky for the error budget",
   guarded: "A guard doubts the match",

@@ -1,0 +1,62 @@
+# One GPU node: `serve run configs/prod.yaml`. docs/deployment.md says how to stop Ray's telemetry first.
+# The environment must hold WARMFRONT_REDIS_URL, WARMFRONT_ADMIN_KEY and WARMFRONT_API_KEY.
+# Every key is described in docs/configuration.md.
+
+http_options:
+  host: 0.0.0.0  # Plain HTTP: put TLS in front, and open no other port of this node (docs/security.md).
+  port: 8000
+
+controller_options:
+  runtime_env:
+    env_vars:
+      # HAProxy instead of Serve's Python proxy, which would limit hits to a few hundred a second.
+      RAY_SERVE_ENABLE_HA_PROXY: "1"
+      RAY_SERVE_THROUGHPUT_OPTIMIZED: "1"
+      # The defaults would refuse a request over 4 MB, and cut streams 120 s after a gateway is added.
+      RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH: "134217728"
+      RAY_SERVE_HAPROXY_HARD_STOP_AFTER_S: "1800"
+
+applications:
+  - name: warmfront
+    import_path: serve.app:build
+    args:
+      redis:
+        # Redis 7 or later, with `maxmemory` set, `maxmemory-policy volatile-lru` and `appendonly yes`.
+        url_env: WARMFRONT_REDIS_URL
+
+      auth:
+        admin_key_env: WARMFRONT_ADMIN_KEY
+        # invalidate_key_env: WARMFRONT_INVALIDATE_KEY  # for webhooks
+        # read_key_env: WARMFRONT_READ_KEY              # for Prometheus and the dashboard
+        tenants:
+          default: {key_env: WARMFRONT_API_KEY}
+
+      gateway:
+        replicas: 2  # Each uses up to one core.
+
+      models:
+        - name: chat
+          replicas: 1  # One for each card.
+          vllm:  # Any argument of `vllm serve`.
+            # Apache-2.0, ungated, and multilingual, Korean included. Its weights take about 16 GB.
+            model: Qwen/Qwen3-8B
+            enable_prefix_caching: true
+            # vLLM would take 92% of the card. This leaves 3.6 GB of a 24 GB card to the embedder and FAISS.
+            gpu_memory_utilization: 0.85
+            max_model_len: 16384  # What the KV cache of a 24 GB card holds. Raise it on a larger one.
+            enable_auto_tool_choice: true
+            tool_call_parser: hermes
+            reasoning_parser: qwen3
+            default_chat_template_kwargs: {enable_thinking: false}  # A request can turn it on.
+
+      cache:
+        ttl_s: 604800  # Nothing is served for longer than a week, whatever its type.
+        # timezone: Asia/Seoul
+
+      semantic:
+        # The default threshold was measured with this embedder. Calibrate before trusting another,
+        # such as intfloat/multilingual-e5-base with `query_prefix: "query: "`.
+        embedder: sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2
+        max_error: 0.02
+        judge: model
+        num_gpus: 0.1  # With the engine's 0.85, both fit on one card.

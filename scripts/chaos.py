@@ -1,0 +1,222 @@
+"""Break Redis and the semantic tier under load, and check what callers see: `python scripts/chaos.py`.
+
+Two gateways, two tenants, a registered prompt and constant purges, with the default cache deadline.
+The scripted engine numbers its answers, which shows when each was made and who else received it.
+"""
+
+import argparse
+import asyncio
+import random
+import re
+import statistics
+import sys
+import tempfile
+import time
+from collections import defaultdict
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+import aiohttp
+from report import bars, report
+
+from tests.support.stack import Stack, key_of, status_of
+
+TENANTS, TAGS = ("acme", "globex"), [f"doc:{number}" for number in range(4)]
+COUNTRIES = ["France", "Spain", "Peru", "Japan", "Kenya", "Italy", "Chile", "Nepal"]
+FORMS = ["What is the capital of {}?", "Which city is the capital of {}?", "what is the capital of {}"]
+ALLOWED_EXTRA_MS = 250
+
+
+@dataclass
+class Outcome:
+    tenant: str
+    status: str  # "failed", or the short Cache-Status
+    serial: int
+    was_purged: bool
+    ms: float
+
+
+class Traffic:
+    def __init__(self, stack: Stack, session: aiohttp.ClientSession) -> None:
+        self.stack, self.session, self.random = stack, session, random.Random(0)
+        self.purged_up_to: dict[str, int] = defaultdict(int)
+        self.tenants_of: dict[int, set[str]] = defaultdict(set)
+
+    async def ask(self, url: str, tenant: str, question: str, tag: str, stream: bool) -> Outcome:
+        body = self.stack.body(question, cache={"tags": [tag]}, prompt_id="chaos", stream=stream)
+        oldest_allowed, started_at = self.purged_up_to[tag], time.monotonic()
+        try:
+            async with self.post(f"{url}/v1/chat/completions", tenant, body) as reply:
+                text = await reply.text()
+        except (aiohttp.ClientError, TimeoutError):
+            text = ""
+        ms = (time.monotonic() - started_at) * 1000
+        found = re.search(r"Answer (\d+) ", text)
+        if not found or (stream and "[DONE]" not in text):
+            return Outcome(tenant, "failed", 0, False, ms)
+        self.tenants_of[int(found[1])].add(tenant)
+        return Outcome(tenant, status_of(reply), int(found[1]), int(found[1]) < oldest_allowed, ms)
+
+    async def purge(self) -> None:
+        tag = self.random.choice(TAGS)
+        # Every generation begun before this one began before the purge.
+        async with self.post(f"{self.stack.engine.url}/chat/completions", "", self.stack.body("?")) as probe:
+            serial = int(re.findall(r"Answer (\d+) ", await probe.text())[0])
+        async with self.post(f"{self.stack.url}/admin/invalidate", "admin", {"tag": tag}) as reply:
+            if reply.status == 200:
+                self.purged_up_to[tag] = max(self.purged_up_to[tag], serial)
+
+    async def run(self, seconds: float, rate: float) -> list[Outcome]:
+        asked, purges = [], []
+        for number in range(int(seconds * rate)):
+            pick = self.random.randrange(len(COUNTRIES))
+            question = self.random.choice([*FORMS, f"Tell me joke {time.time_ns()}"]).format(COUNTRIES[pick])
+            request = (self.random.choice(TENANTS), question, TAGS[pick % len(TAGS)], number % 2 == 0)
+            asked.append(asyncio.create_task(self.ask(self.stack.url, *request)))
+            if number % int(rate) == 0:
+                purges.append(asyncio.create_task(self.purge()))
+            await asyncio.sleep(1 / rate)
+        await asyncio.gather(*purges)
+        return await asyncio.gather(*asked)
+
+    def post(self, url: str, holder: str, body: dict):
+        return self.session.post(url, json=body, headers={"x-api-key": key_of(holder)})
+
+
+@contextmanager
+def no_fault(stack: Stack):
+    yield
+
+
+@contextmanager
+def redis_frozen(stack: Stack):
+    stack.redis.freeze()
+    yield
+    stack.redis.thaw()
+
+
+@contextmanager
+def redis_killed_then_empty(stack: Stack):
+    stack.redis.kill()
+    yield
+    stack.redis.start()
+
+
+@contextmanager
+def redis_killed_then_restored(stack: Stack):
+    """From the snapshot taken in the first phase, which predates many purges."""
+    stack.redis.kill()
+    (stack.redis.folder / "old.rdb").rename(stack.redis.folder / "dump.rdb")
+    yield
+    stack.redis.start()
+
+
+@contextmanager
+def redis_full(stack: Stack):
+    stack.redis.client.config_set("maxmemory", int(stack.redis.client.info()["used_memory"] * 0.9))
+    yield
+    stack.redis.client.config_set("maxmemory", 0)
+
+
+@contextmanager
+def semantic_hung(stack: Stack):
+    [replica] = stack.server.replicas("semantic")
+    replica.suspend()
+    yield
+    replica.resume()
+
+
+@contextmanager
+def semantic_killed(stack: Stack):
+    stack.server.replicas("semantic")[0].kill()
+    yield
+
+
+FAULTS = [no_fault, redis_frozen, redis_killed_then_restored, redis_killed_then_empty, redis_full]
+FAULTS += [semantic_hung, semantic_killed]
+
+
+async def phase(traffic: Traffic, fault, seconds: float, rate: float) -> dict:
+    stack = traffic.stack
+    running = asyncio.create_task(traffic.run(seconds + 1, rate))
+    await asyncio.sleep(1)  # so that the fault strikes requests in flight
+    with fault(stack):
+        await asyncio.sleep(seconds)
+    during = await running
+    await asyncio.to_thread(stack.wait_until_well)
+    after = await traffic.run(4, rate)
+    outcomes = during + after
+    return {
+        "fault": fault.__name__.replace("_", " "),
+        "requests": len(outcomes),
+        "failed": sum(each.status == "failed" for each in outcomes),
+        "purged served": sum(each.was_purged for each in outcomes),
+        "cross-tenant": sum(len(traffic.tenants_of[each.serial]) > 1 for each in outcomes),
+        "median ms": statistics.median(each.ms for each in during),
+        "slowest ms": max(each.ms for each in during),
+        "exact hits after": sum(each.status == "exact" for each in after),
+        "semantic hits after": sum(each.status == "semantic" for each in after),
+    }
+
+
+async def stampede(traffic: Traffic) -> int:
+    stack = traffic.stack
+    stack.engine.clear()
+    stack.engine.script(num_chunks=1, first_delay_s=0.5)
+    urls = list(stack.server.gateways()) * 32
+    outcomes = await asyncio.gather(*(traffic.ask(url, "acme", "Go", "none", True) for url in urls))
+    return len(stack.generations()) if all(each.status != "failed" for each in outcomes) else -1
+
+
+async def measure(stack: Stack, seconds: float, rate: float) -> tuple[list[dict], int]:
+    stack.call(
+        "PUT", "/admin/prompts/chaos", {"text": "Be brief.", "tenants": list(TENANTS)}
+    ).raise_for_status()
+    stack.engine.script(num_chunks=1, first_delay_s=0.03, record=False)
+    connector = aiohttp.TCPConnector(limit=0)
+    async with aiohttp.ClientSession(connector=connector, timeout=aiohttp.ClientTimeout(30)) as session:
+        traffic = Traffic(stack, session)
+        await traffic.run(3, rate)
+        stack.redis.client.save()
+        (stack.redis.folder / "dump.rdb").rename(stack.redis.folder / "old.rdb")
+        rows = []
+        for fault in FAULTS:
+            rows.append(await phase(traffic, fault, seconds, rate))
+            (stack.redis.folder / "dump.rdb").unlink(missing_ok=True)
+        return rows, await stampede(traffic)
+
+
+def main() -> int:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--seconds", type=float, default=6, help="how long each fault lasts")
+    parser.add_argument("--rate", type=float, default=30, help="requests a second")
+    options = parser.parse_args()
+    with tempfile.TemporaryDirectory() as folder:
+        stack = Stack(Path(folder), deadline_ms=200)
+        try:
+            stack.start()
+            rows, num_generations = asyncio.run(measure(stack, options.seconds, options.rate))
+        finally:
+            stack.stop()
+
+    details = vars(options) | {"generations for 64 identical requests": num_generations}
+    report("chaos", "Faults under load", rows, bars("fault", "failed", "slowest ms"), details=details)
+    extra_ms = max(row["slowest ms"] for row in rows) - rows[0]["slowest ms"]
+    checks = {
+        "no request failed": not any(row["failed"] for row in rows),
+        "no purged or cross-tenant answer": not any(
+            row["purged served"] or row["cross-tenant"] for row in rows
+        ),
+        f"the slowest request waited {extra_ms:.0f} ms longer than with no fault": extra_ms
+        <= ALLOWED_EXTRA_MS,
+        "both tiers resumed": all(row["exact hits after"] and row["semantic hits after"] for row in rows),
+        f"{num_generations} generation for 64 identical requests over two gateways": num_generations == 1,
+    }
+    for claim, holds in checks.items():
+        print("ok    " if holds else "FAILED", claim)
+    return 0 if all(checks.values()) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,23 @@
+"""One structured record per inference request, in the gateway's Serve log. It holds no text and no key."""
+
+import logging
+import time
+from typing import Literal
+
+from serve.api.http import Responder
+
+# Serve's logger adds the request id, which the reply carries as X-Request-Id.
+logger = logging.getLogger("ray.serve")
+
+
+def log_request(wanted: Literal["errors", "misses", "all"], tenant: str, api: str, out: Responder) -> None:
+    is_hit = out.cache_status.startswith(b"warmfront; hit")
+    if wanted == "all" or out.status >= 400 or (wanted == "misses" and not is_hit):
+        record = {
+            "tenant": tenant,
+            "api": api,
+            "status": out.status,
+            "cache_status": out.cache_status.decode(),
+            "duration_ms": round((time.monotonic() - out.arrived_at) * 1000, 1),
+        }
+        logger.info("request", extra={"warmfront": record})
