@@ -189,8 +189,7 @@ class SemanticTier:
         for count in (NUM_NEIGHBOURS, 8 * NUM_NEIGHBOURS):
             ids = await self._index.search(query.partition, question.vector, count)
             nearby = await self._records.nearby(ids, query.requester, query.max_age_s, _REDIS_DEADLINE_S)
-            if query.max_age_s is None:
-                self._follower.recheck(id for id in ids if id not in nearby.born)
+            self._follower.recheck(id for id in ids if id not in nearby.born)
             if len(ids) < count or 2 * len(nearby.neighbours) >= NUM_NEIGHBOURS:
                 break
         return Nearby(nearby.neighbours[:NUM_NEIGHBOURS], nearby.born)
