@@ -23,7 +23,7 @@ EMBEDDER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 THRESHOLDS = (0.85, 0.92, 0.96)
 PAIR_FILES = ("pawsx_en", "pawsx_ko")
 SECTIONS = ("learned", "thresholds", "classify", "change", "tail", "partitions", "paws")
-COLUMNS = ("section", "stream", "cache", "hits", "wrong share", "audits", "judge calls", "control answers")
+COLUMNS = ("section", "stream", "cache", "hits", "wrong share", "audits", "judge calls")
 
 Row = tuple[str, str, Result]  # Stream, cache, result.
 
@@ -100,7 +100,7 @@ class Benchmark:
 
 
 def table_line(section: str, stream: str, cache_name: str, result: Result) -> str:
-    """Audits, judge calls and control answers are per request."""
+    """Audits and judge calls are per request."""
     cells = (
         section,
         stream,
@@ -109,7 +109,6 @@ def table_line(section: str, stream: str, cache_name: str, result: Result) -> st
         f"{result.num_wrong / max(result.num_hits, 1):.2%} ({result.num_wrong} of {result.num_hits})",
         f"{result.num_audits / result.num_requests:.1%}",
         f"{result.num_judge_calls / result.num_requests:.2f}",
-        f"{result.num_control_generations / result.num_requests:.1%}",
     )
     return f"| {' | '.join(cells)} |"
 

@@ -43,7 +43,6 @@ MAX_RETRIES, RETRY_AFTER_S = 100, 0.2  # In one step, while HAProxy has yet to n
 def start_nodes(rig: Rig, worker_port: int) -> tuple[Any, Any]:
     # Ray reads these when it is imported, and each node takes them as they are when it starts.
     os.environ.update(quiet_environment(rig.folder) | serve_variables() | KEYS)
-    os.environ["RAY_SERVE_FALLBACK_PROXY_HTTP_PORT"] = str(free_port())
     # Not `ray start`, which adds a node only if Ray may use the machine's outside address.
     from ray.cluster_utils import Cluster
 

@@ -8,6 +8,7 @@ import yaml
 from pydantic import ValidationError
 
 from engine.prompts.prompt import PromptDraft, PromptError, checked_name, explain
+from engine.unique_yaml import UniqueKeyLoader
 
 SUFFIXES = (".txt", ".md", ".yaml", ".yml", ".json")
 
@@ -51,6 +52,6 @@ def _fields(content: str, suffix: str) -> Any:
     if suffix == ".json":
         return json.loads(content)
     if suffix in (".yaml", ".yml"):
-        return yaml.safe_load(content)
+        return yaml.load(content, UniqueKeyLoader)
     # Editors differ on the final newline, which should not make a new version.
     return {"text": content.rstrip("\n")}

@@ -36,8 +36,6 @@ def start_floor(rig: Rig) -> Server:
     env = quiet_environment(rig.folder) | serve_variables()
     env |= {
         "PYTHONPATH": str(ROOT / "scripts"),
-        "RAY_SERVE_FALLBACK_PROXY_HTTP_PORT": str(free_port()),
-        "RAY_SERVE_FALLBACK_PROXY_GRPC_PORT": str(free_port()),
         "RAY_SERVE_DIRECT_INGRESS_MIN_HTTP_PORT": "28000",
         "RAY_SERVE_DIRECT_INGRESS_MAX_HTTP_PORT": "28500",
         "RAY_SERVE_DIRECT_INGRESS_MIN_GRPC_PORT": "28501",

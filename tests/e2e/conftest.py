@@ -3,7 +3,7 @@ import pytest
 from tests.support.stack import Stack
 
 
-@pytest.fixture(scope="session")
+@pytest.fixture(scope="package")
 def running_stack(tmp_path_factory):
     stack = Stack(tmp_path_factory.mktemp("stack"))
     try:
