@@ -61,7 +61,7 @@ def bare_vllm(model: dict, scratch: Path):
 def wait_for(url: str) -> None:
     def answers() -> bool:
         with suppress(httpx.TransportError):
-            return httpx.get(f"{url}/health").status_code == 200
+            return httpx.get(f"{url}/health", verify=False).status_code == 200
         return False
 
     eventually(answers, 900, 1)

@@ -13,8 +13,9 @@ from ray.serve.deployment import Application
 
 from engine.prompts.folder import read_folder
 from engine.settings import EngineSettings
-from serve.deployments.engine import Engine, PinnedRouter
+from serve.deployments.engine import Engine
 from serve.deployments.gateway import Gateway
+from serve.deployments.pinned_router import PinnedRouter
 from serve.deployments.placement import semantic_gpus, spare_gpus, surge_percent
 from serve.deployments.private_redis import PrivateRedis, find_redis_server, socket_of
 from serve.deployments.semantic import Semantic

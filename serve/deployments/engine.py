@@ -9,7 +9,6 @@ from typing import Any
 import orjson
 from ray import serve
 from ray.serve.handle import DeploymentHandle
-from ray.serve.request_router import PendingRequest, RequestRouter, RunningReplica
 
 from engine.embedded import EmbeddedVllm
 from engine.settings import EngineSettings
@@ -50,26 +49,8 @@ class Engine:
         await self._vllm.close()
 
 
-class PinnedRouter(RequestRouter):
-    """Sends a call to the replica that it names. The choice itself is `engine.routing`'s."""
-
-    def update_replicas(self, replicas: list[RunningReplica]) -> None:
-        super().update_replicas(replicas)
-        _running[self._deployment_id.name] = sorted(replica.replica_id.unique_id for replica in replicas)
-
-    def on_replica_actor_died(self, replica_id: Any) -> None:
-        super().on_replica_actor_died(replica_id)
-        _running[self._deployment_id.name] = sorted(id.unique_id for id in self.curr_replicas)
-
-    async def choose_replicas(
-        self, candidate_replicas: list[RunningReplica], pending_request: PendingRequest | None = None
-    ) -> list[list[RunningReplica]]:
-        wanted = None
-        if pending_request:
-            wanted = pending_request.kwargs.get("replica")
-            pending_request.routing_context.should_backoff = True
-        named = [replica for replica in candidate_replicas if replica.replica_id.unique_id == wanted]
-        return [named, candidate_replicas]
+def note_running(deployment: str, replicas: list[str]) -> None:
+    _running[deployment] = replicas
 
 
 class EngineReplicas:

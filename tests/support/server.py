@@ -71,7 +71,7 @@ class Server:
 
     def health(self):
         try:
-            reply = httpx.get(f"{self.url}/health", timeout=10)
+            reply = httpx.get(f"{self.url}/health", timeout=10, verify=False)  # or each poll loads every CA
         except httpx.TransportError:
             return None
         return reply.json() if reply.status_code == 200 else None
