@@ -1,6 +1,7 @@
 """`warmfront up`: one machine's server in the foreground, from start to a clean end."""
 
 import asyncio
+import io
 import json
 import logging
 import os
@@ -12,7 +13,7 @@ import threading
 import time
 import urllib.error
 import urllib.request
-from contextlib import suppress
+from contextlib import redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any, NoReturn
 
@@ -189,7 +190,9 @@ def _shut_down() -> None:
     if ray.is_initialized():
         # Ctrl-C may have reached Ray's own processes too, and then this would wait forever.
         stopping = threading.Thread(target=serve.shutdown, daemon=True)
-        stopping.start()
-        stopping.join(SHUTDOWN_WAIT_S)
-        ray.shutdown()
+        # Ray reports the end of its own controller as a failed task.
+        with redirect_stdout(io.StringIO()), redirect_stderr(io.StringIO()):
+            stopping.start()
+            stopping.join(SHUTDOWN_WAIT_S)
+            ray.shutdown()
     end_descendants()

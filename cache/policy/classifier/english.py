@@ -80,7 +80,7 @@ ENGLISH: dict[Cue, str] = {
     "me": "i, we",
     "you": "you, your",
     "story": """
-        i am/m/was/have/ve/had/got/live/work/feel/earn/weigh/own/owe/take/did/didn/haven/just/never/recently,
+        i am/m/was/have/ve/had/got/feel/owe/did/didn/haven/just/never/recently,
         i paid/bought/ordered/lost/made/sent/received/tried/booked/moved/spent/signed/applied/used/returned,
         i transferred/withdrew/deposited/noticed/cancelled/canceled/requested/left/found/still/already,
         am/was/did/have i, we ordered/paid/booked/bought, about me, charged/billed me, call me,
@@ -89,6 +89,8 @@ ENGLISH: dict[Cue, str] = {
         as a pregnant/diabetic, should i quit/leave/marry/move/buy/sell, hurts, aches,
         charge/bill/owe me, best/right/good/safe/suitable for me, we have/re/are/live/earn/own/had,
         can i/we afford""",
+    "habit": "i live/work/earn/weigh/own/take",
+    "asked_habit": "how do/can/should i live/work/earn/weigh/own/take, can i live/work/earn/own",
     "own_query": """
         what/when/where/who/which is/s/was/are/were my, show/list/summarize/summarise my,
         show/tell/give me my, many/much do i have, has/have/did my, when will my, did i, am i in/on""",

@@ -22,6 +22,8 @@ Cue = Literal[
     "me",  # a first-person subject
     "you",
     "story",  # the asker tells of themselves
+    "habit",  # a story in the present tense: "I take insulin"
+    "asked_habit",  # the same words in a question, which tells nothing: "how do I take a screenshot"
     "own_query",  # asks outright for something of the asker's: "where is my"
     "private",  # data or a relation that belongs to one person: salary, address, wife
     "record",  # something a service tracks for the asker: an order, a card
@@ -89,4 +91,7 @@ class Lexicon:
         # Sorted, so that overlapping idioms are blanked alike in every process.
         for idiom in sorted(phrase for phrase, cue in found if cue == "idiom"):
             line = line.replace(idiom, " - ")
-        return {cue for phrase, cue in found if phrase in line}
+        cues = {cue for phrase, cue in found if phrase in line}
+        if "habit" in cues and "asked_habit" not in cues:
+            cues.add("story")
+        return cues

@@ -156,3 +156,8 @@ def test_accuracy_on_the_model_labelled_sets(name, floors):
     for trait, floor in floors.items():
         num_right = sum(getattr(classify(row["text"]), trait) == row[trait] for row in rows)
         assert num_right / len(rows) >= floor, trait
+
+
+def test_a_verb_of_habit_is_personal_only_as_a_statement():
+    assert not classify("How do I take a screenshot?").personal
+    assert classify("I take warfarin. Is spinach safe?").personal
