@@ -136,4 +136,6 @@ class Follower:
             [(record.partition, Row(record.id, vector, record.expires_ms)) for record, vector in entries]
         )
         for record, _ in entries:
+            if record.id not in self._index:  # It is full, and so will never report this entry as expired.
+                self.given.discard(record.id)
             self._on_entry(record)

@@ -50,6 +50,9 @@ class VectorIndex:
     def num_partitions(self) -> int:
         return len(self._partitions)
 
+    def __contains__(self, id: str) -> bool:
+        return id in self._partition_of
+
     async def ids(self) -> list[str]:
         return await self._worker.run(lambda: list(self._partition_of))
 

@@ -62,7 +62,8 @@ class Judge:
         self._settings, self._ask, self._spend, self._clock = settings, ask, spend, clock
         self._self_tests: dict[str, SelfTest] = {}
         self._testing: dict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
-        self._busy_until_s: dict[str, float] = {}
+        # By tenant too: one whose calls keep failing must not silence the judge for the others.
+        self._busy_until_s: dict[tuple[str, str], float] = {}
         # By digest. A review that had to yield starts again, and then pays for no verdict twice.
         self._verdicts = LRUCache[bytes, bool](20_000)
         self.num_calls = 0
@@ -71,8 +72,8 @@ class Judge:
         test = self._self_tests.get(self._judge_of(model))
         return test is not None and not test.passed
 
-    def is_busy(self, model: str) -> bool:
-        return self._clock() < self._busy_until_s.get(self._judge_of(model), 0)
+    def is_busy(self, tenant: str, model: str) -> bool:
+        return self._clock() < self._busy_until_s.get((tenant, self._judge_of(model)), 0)
 
     async def is_trusted(self, tenant: str, model: str) -> bool:
         """Runs the self-test at the first need, and again an hour after a failure."""
@@ -139,14 +140,14 @@ class Judge:
         return verdict
 
     async def _call(self, tenant: str, judge: str, comparison: Comparison) -> bool | None:
-        if self.is_busy(judge):
+        if self.is_busy(tenant, judge):
             raise EngineBusy
         await self._spend()
         try:
             async with asyncio.timeout(_CALL_TIMEOUT_S):
                 response = await self._ask(tenant, judge, judge_request(judge, comparison))
         except (EngineBusy, TimeoutError) as error:
-            self._busy_until_s[judge] = self._clock() + _BUSY_FOR_S
+            self._busy_until_s[tenant, judge] = self._clock() + _BUSY_FOR_S
             raise EngineBusy from error
         self.num_calls += 1
         return read_verdict(response)

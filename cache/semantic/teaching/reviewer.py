@@ -59,7 +59,7 @@ class Reviewer:
     def can_audit(self, tenant: str, model: str) -> bool:
         """An audit costs a generation, which is wasted unless it gets judged."""
         is_behind = self._agenda.num_waiting(Line(tenant, model, audits=True)) >= _MAX_WAITING_AUDITS
-        return not (is_behind or self._judge.has_failed(model) or self._judge.is_busy(model))
+        return not (is_behind or self._judge.has_failed(model) or self._judge.is_busy(tenant, model))
 
     def notice(self, record: Record) -> None:
         is_wanted = bool(record.notes) or (record.notes is None and record.tenant in self.learners)
@@ -68,13 +68,12 @@ class Reviewer:
 
     async def work(self) -> None:
         """Until nothing waits. Several calls may run side by side."""
-        while taken := self._agenda.take(self._clock()):
-            line, id = taken
+        while turn := self._agenda.take(self._clock()):
             self._num_in_progress += 1
             try:
-                await self._claim_and_review(id)
+                await self._claim_and_review(turn.id)
             except (EngineBusy, BudgetSpent, RedisUnavailable, TimeoutError):
-                self._agenda.put_back(line, id, self._clock() + _YIELD_S)
+                self._agenda.put_back(turn, self._clock() + _YIELD_S)
             finally:
                 self._num_in_progress -= 1
 

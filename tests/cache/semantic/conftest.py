@@ -17,14 +17,14 @@ class ScriptedJudge:
     """Passes the self-test, and otherwise says same to answers that carry the same #topic."""
 
     def __init__(self):
-        self.busy, self.always, self.obeys = False, None, None
+        self.busy, self.always, self.obeys, self.refuses = False, None, None, None
         self.prompts = []
         self._known = {judge_request("", pair)["messages"][-1]["content"]: same for pair, same in SELF_TEST}
 
     async def __call__(self, tenant, model, body):
-        if self.busy:
-            raise EngineBusy
         prompt = body["messages"][-1]["content"]
+        if self.busy or (self.refuses and self.refuses in prompt):
+            raise EngineBusy
         self.prompts.append((tenant, model, prompt))
         topics = re.findall(r"#(\w+)", prompt)
         same = self._known.get(prompt, len(topics) == 2 and topics[0] == topics[1])

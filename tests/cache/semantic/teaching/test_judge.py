@@ -4,6 +4,7 @@ from functools import partial
 import pytest
 
 from cache.semantic.learning import Comparison
+from cache.semantic.messages import EngineBusy
 from cache.semantic.settings import SemanticSettings
 from cache.semantic.teaching.agenda import Agenda, Line
 from cache.semantic.teaching.judge import BudgetSpent, Judge, spend_a_call
@@ -81,6 +82,23 @@ def test_a_flood_is_bounded_and_starves_nobody():
     agenda.add(Line("small", "chat", audits=False), "miss")
     assert len(agenda) == 1002
     assert [agenda.take(0)[1] for _ in range(4)] == ["4000", "audit", "miss", "4001"]
-    agenda.put_back(*agenda.take(0), resume_s=2)
+    agenda.put_back(agenda.take(0), resume_s=2)
     agenda.add(Line("small", "chat", audits=False), "next")
-    assert [agenda.take(1)[1], agenda.take(1), agenda.take(2)[1]] == ["next", None, "4002"]
+    assert [agenda.take(1)[1], agenda.take(1), agenda.take(2)[1]] == ["next", None, "4003"]
+
+
+def test_a_review_that_always_fails_is_given_up():
+    agenda = Agenda()
+    agenda.add(Line("acme", "chat", audits=False), "refused")
+    for now_s in range(1000):
+        if turn := agenda.take(now_s):
+            agenda.put_back(turn, now_s + 1)
+    assert len(agenda) == 0
+
+
+async def test_one_tenants_failures_leave_the_judge_to_the_others(site):
+    judge, site.judge.busy = judge_at(site), True
+    with pytest.raises(EngineBusy):
+        await judge.compare("gone", "chat", SAME)
+    site.judge.busy = False
+    assert judge.is_busy("gone", "chat") and await judge.compare("acme", "chat", SAME)

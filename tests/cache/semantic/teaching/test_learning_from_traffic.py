@@ -102,6 +102,21 @@ async def test_reviews_wait_for_busy_engines_and_survive_a_restart(site):
     assert await group_of(site, second) == await group_of(site, first)
 
 
+async def test_a_comparison_that_the_engine_refuses_holds_up_no_other(site):
+    tier, site.judge.refuses = await site.replica(), "Too long"
+    await site.ask(tier, FRANCE, "Paris.", "learned", partition="other")
+    await site.ask(tier, REFUND, "Too long for the judge.", "learned", partition="other")
+    await asyncio.sleep(0.5)
+    _, first = await site.ask(tier, REFUND, "See Orders. #refund", "learned")
+    _, second = await site.ask(tier, MONEY_BACK, "Under Orders. #refund", "learned")
+
+    async def are_grouped():
+        site.skipped_s += 1
+        return await group_of(site, second) == first
+
+    assert await site.until(are_grouped)
+
+
 async def test_with_a_failed_judge_the_threshold_applies_and_nothing_is_audited(site, monkeypatch):
     monkeypatch.setattr(tier_module, "_NUM_FIRST_HITS", 0)
     tier, site.judge.always = await site.replica(min_audit_rate=1, max_audit_rate=1), "same"
