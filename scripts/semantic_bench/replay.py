@@ -23,7 +23,6 @@ class Result:
     num_audits: int = 0
     num_wrong_audits: int = 0  # Would have been wrong hits.
     num_judge_calls: int = 0
-    num_control_generations: int = 0
     decision_cpu_ms: float | None = None
     final_estimate: Estimate | None = None
 
@@ -48,7 +47,6 @@ def replay_learning(
         num_audits=counts[True, False] + counts[True, True],
         num_wrong_audits=counts[True, True],
         num_judge_calls=cache.counts["judge_calls"],
-        num_control_generations=cache.counts["control_generations"],
         decision_cpu_ms=round(1000 * cache.decision_cpu_s / cache.now_s, 2),
         final_estimate=cache.calibration.estimate,
     )

@@ -153,9 +153,8 @@ class SimulatedCache:
     def _review(self, request: Request, decision: Decision, entry_id: str) -> None:
         controls = None
         if self._random.random() < self.calibration.judge.control_rate:
-            self.counts["control_generations"] += 1
             (farthest,) = self._search(request.partition, -request.question.vector, 1)
-            controls = ControlMaterial(self._generate(request), farthest)
+            controls = ControlMaterial(farthest)
         lesson = self._put_to_judge(
             review(
                 decision,

@@ -36,7 +36,8 @@ class Comparison:
 
 @dataclass(frozen=True, slots=True)
 class ControlMaterial:
-    second_answer: str | None = None  # To the very same request.
+    """Given when the judge is to be tested too."""
+
     stranger: Neighbour | None = None  # An entry far from the question; its answer goes into `answers`.
 
 
@@ -161,10 +162,8 @@ class _Trial:
     ) -> Generator[Comparison, bool | None, list[Control]]:
         question = self.decision.question
         verdict: bool | None = None
-        if controls.second_answer is not None and controls.second_answer != self.answer:
-            verdict = yield Comparison(question.text, self.answer, question.text, controls.second_answer)
-        elif agreeing and agreeing[0].unheard:
-            # A model that repeats itself gives the judge nothing to compare; the group's other answers do.
+        if agreeing and agreeing[0].unheard:
+            # The group's other answers should agree too, and cost no generation.
             verdict = yield self._comparison(agreeing[0].unheard[0])
         elif any(hearing.identical for hearing in agreeing):
             verdict = True

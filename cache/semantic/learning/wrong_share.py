@@ -86,5 +86,5 @@ def widest_cut(sample: Sample, budget: float, confidence: float) -> float:
     # and for more where hits are rare, since they then save little and look-alikes outnumber them.
     num_hits = np.cumsum(ordered.weights)
     rarity = (num_hits[-1] + _NUM_CASES_TO_TELL) / (num_hits + _NUM_CASES_TO_TELL)
-    luck = np.sqrt(shares / (num_hits + _NUM_HITS_TO_COME)) * rarity**0.8 / 2
+    luck = np.sqrt(shares / (num_hits + _NUM_HITS_TO_COME)) * rarity / 2
     return float(ordered.risks[shares + luck <= budget].max(initial=0.0))

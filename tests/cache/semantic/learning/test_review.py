@@ -80,13 +80,14 @@ def test_a_generic_reply_merges_nothing_and_teaches_nothing(run, reply):
     assert (lesson.group, lesson.regrouped, lesson.observations) == (None, {}, [])
 
 
-def test_controls_compare_a_second_answer_and_a_stranger(run, question):
+def test_controls_compare_a_further_member_and_a_stranger(run, question):
     stranger = Neighbour(UNRELATED[1], UNRELATED[1], question(UNRELATED[1]).vector, "food")
     entries = [
         ("How do I reset my password?", "password", "Use the link."),
+        (PASSWORD[0], "password", "Click it."),
         (stranger.text, "food", "Layer the pasta."),
     ]
-    lesson, calls = run(entries, "Use the link.", lambda call: False, ControlMaterial("Click it.", stranger))
+    lesson, calls = run(entries, "Use the link.", lambda call: False, ControlMaterial(stranger))
     assert lesson.observations[1:] == [Control(0, True, False), Control(0, False, False)]
     assert [call.other_answer for call in calls[-2:]] == ["Click it.", "Layer the pasta."]
 
