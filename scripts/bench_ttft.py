@@ -11,7 +11,6 @@ It starts its own servers with the model of configs/dev.yaml, and the cache's de
 import argparse
 import random
 import tempfile
-import time
 import unicodedata
 from contextlib import ExitStack
 from dataclasses import dataclass
@@ -71,7 +70,6 @@ def tiers(bench: Bench) -> None:
     for country in COUNTRIES:
         cases["miss"].append(bench.ours(bench.texts.of_length(1500), f"What is the capital of {country}?"))
         cases["warm prefix"].append(bench.ours(None, f"What is the capital of {country}?", **whole))
-        time.sleep(0.5)
         cases["semantic hit"].append(bench.ours(None, f"Which city is the capital of {country}?", **whole))
         cases["exact hit"].append(bench.ours(None, f"What is the capital of {country}?", **whole))
     for name, timings in cases.items():
@@ -106,7 +104,6 @@ def lengths(bench: Bench) -> None:
         warm: dict[str, list[Timing]] = {name: [] for name in paths}
         for _ in range(bench.num_rounds):
             for name, ask in paths.items():
-                time.sleep(0.1)
                 warm[name].append(ask())
         rows += [
             {
@@ -160,7 +157,7 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help="default: all")
-    parser.add_argument("--rounds", type=int, default=15, help="warm requests per path and length")
+    parser.add_argument("--rounds", type=int, default=7, help="warm requests per path and length")
     options = parser.parse_args()
     parts = options.parts or list(PARTS)
     if unknown := set(parts) - set(PARTS):

@@ -32,6 +32,8 @@ WORDS = [
     "payment",
     "return",
 ]
+# vLLM's processes spin for a second after a request, and would take the cores from the next one.
+SETTLE_S = 1.2
 
 
 @contextmanager
@@ -98,6 +100,7 @@ def first_token(client: httpx.Client, url: str, system: str | None, question: st
     ]
     body = {"model": "chat", "messages": messages, "max_tokens": 2, "temperature": 0, "stream": True}
     body |= {"stream_options": {"include_usage": True}} | fields
+    time.sleep(SETTLE_S)
     ms, usage, started_at = None, {}, time.perf_counter()
     with client.stream("POST", f"{url}/v1/chat/completions", json=body) as reply:
         reply.raise_for_status()

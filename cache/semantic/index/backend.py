@@ -18,7 +18,7 @@ GPU_SCRATCH_BYTES = 128 * 2**20  # Left alone, FAISS takes up to 1.5 GiB.
 _MAX_FLAT_ROWS = 4096  # On a CPU.
 _MAX_CELLS = 2048
 _SAMPLES_PER_CELL = 24
-_ROWS_PER_SEARCH = 130_000
+_ROWS_PER_SEARCH = 160_000
 
 
 class Searchable(Protocol):
