@@ -61,7 +61,7 @@ class DryDelivery(Delivery):
 async def explain(services: Services, tenant: str, dialect: Dialect, body: Json) -> dict[str, Any]:
     # `only-if-cached` ends the pipeline where it would turn to an engine.
     headers = {b"cache-control": b"only-if-cached"}
-    kv_group, nowhere = services.settings.kv_group(tenant), Responder(_send_nothing, b"")
+    kv_group, nowhere = services.settings.kv_group(tenant), Responder(_send_nothing)
     exchange = Exchange(tenant, kv_group, headers, body, Budget(DEADLINE_S), nowhere)
     call = services.pipeline.resolver.resolve(dialect, exchange)
     plan = decide(call.policy, call.controls, call.facts(), time.time())

@@ -98,7 +98,7 @@ class Replay:
         body = dialect.with_sorted_tools(sent) if self._settings.prompts.sort_tools else sent
         nobody = cast(Any, None)  # No reply is sent, and no lookup has a deadline.
         exchange = Exchange("", "", {}, sent, nobody, nobody)
-        call = Call(exchange, dialect, model, policy, controls, asked, sent, body, view, None)
+        call = Call(exchange, dialect, model, policy, controls, asked, sent, body, view, None, ())
         plan = decide(policy, controls, call.facts(), at_s)
         return Arrival(logged, at_s, call, plan if isinstance(plan, Bypass) else call.inquiry(plan, ""))
 
