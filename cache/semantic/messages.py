@@ -23,6 +23,7 @@ class Query:
     max_age_s: float | None = None
     dry_run: bool = False  # Only explain: no audit, no sample, no notes.
     may_store: bool = True  # False under `no-store`: the text is not sampled, and the hit is not audited.
+    may_audit: bool = True  # False when no fresh answer can be had, so that a hit must not be withheld.
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,3 +33,4 @@ class Finding:
     similarity: float | None = None
     fields: Mapping[str, bytes] = field(default_factory=dict)  # To be stored with a fresh answer.
     indexable: bool = True
+    withheld_id: str | None = None  # The hit that an audit holds back, to be served if the model fails.

@@ -159,12 +159,12 @@ class SemanticTier:
             return Finding(None, "unavailable", fields=self._records.fields_for(question, None))
         ruling = await self._rule(query, question, nearby)
 
-        served, reason = None, ruling.reason
+        served, withheld, reason = None, None, ruling.reason
         if ruling.hit is not None:
             if query.mode == "shadow":
                 reason = "shadow"
             elif ruling.notes and ruling.notes.audit:
-                reason = "audit"
+                withheld, reason = ruling.hit.id, "audit"
             else:
                 served = ruling.hit.id
         if query.dry_run:
@@ -176,6 +176,7 @@ class SemanticTier:
             reason,
             ruling.similarity,
             self._records.fields_for(question, None if served else ruling.notes),
+            withheld_id=withheld,
         )
 
     async def _catch_up(self) -> None:
@@ -201,6 +202,7 @@ class SemanticTier:
             calibration = replace(calibration, checked_s=-math.inf)
         may_audit = query.mode == "shadow" or (
             query.may_store
+            and query.may_audit
             and not query.dry_run
             and self._num_hits[tenant] >= _NUM_FIRST_HITS
             and self._reviewer.can_audit(tenant, model)

@@ -134,8 +134,9 @@ async def test_an_audit_that_disagrees_withdraws_the_hit(site, monkeypatch):
     tier = await site.replica(judge="equality", min_audit_rate=1, max_audit_rate=1)
     _, id = await site.ask(tier, FRANCE, "It is Lyon.", "learned")
     assert (await site.find(tier, PARAPHRASE, "learned", may_store=False)).entry_id == id
+    assert (await site.find(tier, PARAPHRASE, "learned", may_audit=False)).entry_id == id
     audit, fresh = await site.ask(tier, PARAPHRASE, "It is Paris.", "learned")
-    assert (audit.entry_id, audit.reason) == (None, "audit")
+    assert (audit.entry_id, audit.reason, audit.withheld_id) == (None, "audit", id)
     await standing(site, tier, num_audits=1)
     await purge(site.store, Selector(id=fresh))
     assert (await site.find(tier, PARAPHRASE, "learned")).reason == "refused"
@@ -145,7 +146,7 @@ async def test_shadow_mode_measures_and_serves_nothing(site):
     tier = await site.replica()
     await site.ask(tier, FRANCE, "Paris. #paris", "shadow")
     finding, _ = await site.ask(tier, PARAPHRASE, "It is Paris. #paris", "shadow")
-    assert (finding.entry_id, finding.reason) == (None, "shadow")
+    assert (finding.entry_id, finding.reason, finding.withheld_id) == (None, "shadow", None)
     assert (await standing(site, tier, num_audits=1))["wrong_share"] < 0.05
 
 
