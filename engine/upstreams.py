@@ -3,8 +3,8 @@
 import asyncio
 import os
 import re
-from collections.abc import AsyncGenerator, Sequence
-from typing import Any
+from collections.abc import AsyncGenerator, Awaitable, Sequence
+from typing import Any, TypeVar
 
 import aiohttp
 import orjson
@@ -13,8 +13,12 @@ from engine.settings import EngineSettings
 from engine.wire import EngineDown, Head
 
 PROBE_TIMEOUT = aiohttp.ClientTimeout(total=5)
+# In a row, and with no byte of any answer between them: about a minute.
+TIMEOUTS_WHEN_FROZEN = 10
 # A long prefill or a non-streamed answer is silent for minutes, so only a very long silence is a failure.
 ANSWER_TIMEOUT = aiohttp.ClientTimeout(sock_connect=3, sock_read=1800)
+
+T = TypeVar("T")
 
 
 def open_session(api_key: str | None = None) -> aiohttp.ClientSession:
@@ -43,7 +47,10 @@ async def list_models(session: aiohttp.ClientSession, url: str) -> dict[str, str
                 for model in orjson.loads(await reply.read())["data"]
             }
     except (aiohttp.ClientError, TimeoutError, ValueError, LookupError, TypeError) as error:
-        raise EngineDown(f"{url} did not list its models: {error or type(error).__name__}") from error
+        shown = re.sub(r"//.*@", "//", url, flags=re.DOTALL)
+        # aiohttp's messages can quote a URL's password.
+        cause = str(error) if shown == url else getattr(error, "status", "")
+        raise EngineDown(f"{shown} did not list its models: {cause or type(error).__name__}") from error
 
 
 class Upstreams:
@@ -55,6 +62,8 @@ class Upstreams:
         self._served: dict[str, tuple[str, str]] = {}  # the model id and weights last seen on each
         self.problems: dict[str, str] = dict.fromkeys(self._urls, "not reached yet")
         self.identity: str | None = None
+        self._num_timeouts = dict.fromkeys(self._urls, 0)
+        self._waits: dict[str, set[asyncio.Timeout]] = {replica: set() for replica in self._urls}
 
     def replicas(self) -> Sequence[str]:
         return [replica for replica in self._urls if replica not in self.problems]
@@ -65,19 +74,19 @@ class Upstreams:
     async def send(self, replica: str, path: str, body: dict[str, Any]) -> AsyncGenerator[Head | bytes]:
         model_id, identity = self._served[replica][0], self.identity or ""
         data = orjson.dumps({**body, "model": model_id})
+        url = root_of(self._urls[replica]) + path
         try:
-            async with self._session.post(
-                root_of(self._urls[replica]) + path, data=data, allow_redirects=False
-            ) as reply:
+            posting = self._session.post(url, data=data, allow_redirects=False)
+            async with await self._unless_frozen(replica, posting) as reply:
                 is_stream = reply.content_type == "text/event-stream"
                 if not is_stream:
-                    whole = await reply.read()
+                    whole = await self._unless_frozen(replica, reply.read())
                     yield Head(reply.status, False, identity)
                     yield self._renamed(whole, model_id)
                     return
                 yield Head(reply.status, True, identity)
                 unfinished = b""
-                async for chunk in reply.content.iter_any():
+                while chunk := await self._unless_frozen(replica, reply.content.readany()):
                     lines, newline, unfinished = (unfinished + chunk).rpartition(b"\n")
                     if newline:
                         yield self._renamed(lines + newline, model_id)
@@ -96,14 +105,36 @@ class Upstreams:
     async def close(self) -> None:
         await self._session.close()
 
+    async def _unless_frozen(self, replica: str, arrival: Awaitable[T]) -> T:
+        """Wait for part of an answer. Raises TimeoutError once the probes give the server up."""
+        async with asyncio.timeout(None) as wait:
+            self._waits[replica].add(wait)
+            try:
+                arrived = await arrival
+            finally:
+                self._waits[replica].discard(wait)
+        self._num_timeouts[replica] = 0
+        return arrived
+
+    def _note_timeout(self, replica: str, problem: str) -> None:
+        self._num_timeouts[replica] += 1
+        is_frozen = self._num_timeouts[replica] >= TIMEOUTS_WHEN_FROZEN
+        # A server too busy to list its models is better than none.
+        if is_frozen or self.replicas() != [replica]:
+            self.problems[replica] = problem
+        while is_frozen and self._waits[replica]:
+            self._waits[replica].pop().reschedule(0)
+
     async def _probe(self, replica: str) -> None:
         try:
             models = await list_models(self._session, self._urls[replica])
         except EngineDown as error:
-            # A server too busy to list its models is still the best place for its prefixes.
-            if not (isinstance(error.__cause__, TimeoutError) and self.replicas() == [replica]):
+            if isinstance(error.__cause__, TimeoutError):
+                self._note_timeout(replica, str(error))
+            else:
                 self.problems[replica] = str(error)
             return
+        self._num_timeouts[replica] = 0
         wanted = self._settings.upstream_model or self._settings.name
         if wanted not in models and len(set(models.values())) == 1 and not self._settings.upstream_model:
             wanted = next(iter(models))
