@@ -32,7 +32,8 @@ class Policies:
             self._rows, self._known = self._table.rows, {}
         key = (tenant, model.name if model else "")
         if key not in self._known:
-            self._known[key] = self._combine(tenant, model)
+            switched = Policy(**self.switches(tenant).model_dump(exclude_none=True, exclude={"format"}))
+            self._known[key] = policy_of(self._settings, model, tenant, switched)
         return self._known[key]
 
     def switches(self, tenant: str) -> Switches:
@@ -45,16 +46,16 @@ class Policies:
 
         await self._table.update(change)
 
-    def _combine(self, tenant: str, model: ModelSettings | None) -> Policy:
-        owners = (self._settings, model, self._settings.tenant(tenant))
-        switched = Policy(**self.switches(tenant).model_dump(exclude_none=True, exclude={"format"}))
-        policy = layered(*(owner.cache for owner in owners if owner), switched)
-        mode = self._settings.semantic.mode
-        return (
-            policy.model_copy(update={"semantic": mode})
-            if mode == "off" or policy.semantic == "on"
-            else policy
-        )
+
+def policy_of(
+    settings: AppSettings, model: ModelSettings | None, tenant: str | None, *on_top: Policy
+) -> Policy:
+    owners = (settings, model, settings.tenant(tenant) if tenant else None)
+    policy = layered(*(owner.cache for owner in owners if owner), *on_top)
+    mode = settings.semantic.mode
+    return (
+        policy.model_copy(update={"semantic": mode}) if mode == "off" or policy.semantic == "on" else policy
+    )
 
 
 def _switches(rows: Mapping[str, bytes], tenant: str) -> Switches:

@@ -1,5 +1,6 @@
 """Prompts kept as files, one prompt a file."""
 
+import io
 import json
 from pathlib import Path
 from typing import Any
@@ -37,7 +38,9 @@ def read_file(path: str | Path) -> PromptDraft:
     """YAML and JSON hold a draft's fields; any other file is the text itself."""
     file = Path(path)
     try:
-        return PromptDraft.model_validate(_fields(file.read_text(encoding="utf-8-sig"), file.suffix.lower()))
+        data = file.read_bytes()
+        content = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
+        return PromptDraft.model_validate(_fields(content, file.suffix.lower()))
     except OSError as error:
         raise PromptError(f"{file}: {error.strerror}") from error
     except UnicodeDecodeError as error:

@@ -52,7 +52,8 @@ class Row:
 
 def read_text(path: Path) -> str:
     try:
-        text = path.expanduser().read_text(encoding="utf-8-sig")
+        data = path.expanduser().read_bytes()
+        text = io.TextIOWrapper(io.BytesIO(data), json.detect_encoding(data)).read()
     except OSError as error:
         raise Failure(f"{path}: {error.strerror}") from None
     except UnicodeDecodeError as error:

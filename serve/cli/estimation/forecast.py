@@ -10,9 +10,10 @@ from cache.policy.controls import Controls
 from cache.policy.decision import Facts, Plan, decide
 from serve.cli.estimation.log import read_log
 from serve.cli.estimation.outcome import DAY_S, Prices, assumed_tally, project
-from serve.cli.estimation.replay import Replay, policy_of
+from serve.cli.estimation.replay import Replay
 from serve.cli.failure import Failure
 from serve.cli.output import counted, note, progress
+from serve.policies import policy_of
 from serve.settings import AppSettings
 
 DEFAULTS = {

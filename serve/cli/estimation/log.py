@@ -8,6 +8,8 @@ from pathlib import Path
 from typing import Any
 
 from serve.api.dialects import CHAT, COMPLETIONS, DIALECTS, RESPONSES, Dialect, Json
+from serve.cli.estimation.request_fields import REQUEST_FIELDS
+from serve.cli.output import note
 from serve.cli.reading import Row, read_rows
 
 COLUMNS = {
@@ -19,18 +21,7 @@ COLUMNS = {
     "input_tokens": ("prompt tokens",),
     "output_tokens": ("completion tokens",),
 }
-# What a log adds beside a request's own fields, and which would make every key differ.
-_NOT_SENT = {
-    "label",
-    "timestamp",
-    "input_tokens",
-    "output_tokens",
-    "usage",
-    "response",
-    "id",
-    "custom_id",
-    "url",
-}
+_LOG_FIELDS = {*COLUMNS, "usage", "response", "id", "custom_id", "url"}
 # 2001 to 2286. Other numbers, such as a spreadsheet's count of days, are not Unix time.
 _MIN_UNIX_S, _MAX_UNIX_S = 1e9, 1e10
 
@@ -50,17 +41,33 @@ def read_log(path: Path) -> list[Logged]:
     """In order of time, if the rows have times."""
     rows = read_rows(path, COLUMNS, {"question"})
     log = [_logged(row) for row in rows]
+    beside_requests = {name for row in rows if _is_flat(row.values) for name in row.values}
+    if ignored := sorted(beside_requests - REQUEST_FIELDS - _LOG_FIELDS):
+        note(f"{path}: ignoring the fields {', '.join(ignored)}")
     for row, logged in zip(rows, log, strict=True):
         if (logged.at_s is None) != (log[0].at_s is None):
             raise row.failure("only some rows have a `timestamp`; give it in all or in none")
     return sorted(log, key=lambda logged: logged.at_s or 0)
 
 
+def _nested_body(values: Json) -> Json | None:
+    return next((values[name] for name in ("body", "request") if isinstance(values.get(name), dict)), None)
+
+
+def _is_flat(values: Json) -> bool:
+    return _nested_body(values) is None and ("messages" in values or "input" in values)
+
+
+def _flat_body(values: Json) -> Json:
+    """Without the log's own fields, such as a latency, which would make every key differ."""
+    body = {name: value for name, value in values.items() if name in REQUEST_FIELDS}
+    # Responses' `text` holds the output format, but was read as a heading for `question`.
+    return body | {"text": text} if (text := _found(values, "question")) else body
+
+
 def _logged(row: Row) -> Logged:
     values = row.values
-    body = next((values[name] for name in ("body", "request") if isinstance(values.get(name), dict)), None)
-    if body is None and ("messages" in values or "input" in values):
-        body = {name: value for name, value in values.items() if name not in _NOT_SENT}
+    body = _flat_body(values) if _is_flat(values) else _nested_body(values)
     if body is None:
         body = _body_of_question(row)
     dialect: Dialect | None = CHAT if "messages" in body else RESPONSES if "input" in body else COMPLETIONS

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, cast
 
 from cache.answers import Inquiry
 from cache.policy.decision import Bypass, decide
-from cache.policy.settings import Policy, layered
 from engine.routing import Router, prefix_of
 from engine.routing.prefix import BYTES_PER_TOKEN
 from serve.api.cache_headers import read_controls
@@ -14,7 +13,8 @@ from serve.api.errors import ApiError
 from serve.cli.estimation.log import Logged
 from serve.cli.estimation.outcome import Tally, entry_bytes
 from serve.pipeline.call import Call, Exchange
-from serve.settings import AppSettings, ModelSettings
+from serve.policies import policy_of
+from serve.settings import AppSettings
 
 if TYPE_CHECKING:
     from serve.cli.estimation.similar import Similar
@@ -35,11 +35,6 @@ class Arrival:
     at_s: float
     call: Call
     inquiry: Inquiry | Bypass
-
-
-def policy_of(settings: AppSettings, model: ModelSettings, tenant: str | None) -> Policy:
-    owners = (settings, model, settings.tenant(tenant) if tenant else None)
-    return layered(*(owner.cache for owner in owners if owner))
 
 
 class Replay:

@@ -13,14 +13,15 @@ FILES = {
 }
 
 
-def test_the_editor_and_file_system_make_no_difference(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_the_editor_and_file_system_make_no_difference(tmp_path, encoding):
     plain, odd = tmp_path / "plain", tmp_path / "odd"
     plain.mkdir()
     (odd / "drafts.md").mkdir(parents=True)
     for name, content in FILES.items():
         (plain / name).write_bytes(content.encode())
         stem, suffix = unicodedata.normalize("NFD", name).split(".")
-        (odd / f"{stem}.{suffix.upper()}").write_bytes(content.replace("\n", "\r\n").encode("utf-8-sig"))
+        (odd / f"{stem}.{suffix.upper()}").write_bytes(content.replace("\n", "\r\n").encode(encoding))
     for ignored in ("._plain.txt", ".DS_Store", "plain.txt~"):
         (odd / ignored).write_bytes(b"\xff")
     drafts = read_folder(plain)

@@ -64,3 +64,15 @@ def test_times_and_counts_as_spreadsheets_write_them(tmp_path):
         file.write_text(f"time,question\n{unclear},Hi\n")
         with pytest.raises(Failure, match=f"line 2: the time '{unclear}' is unclear"):
             read_log(file)
+
+
+def test_a_logs_own_fields_stay_out_of_the_key(run, jsonl):
+    log = jsonl(chat("Hello", latency_ms=n, temperature=n // 2) for n in range(4))
+    outcome = run("estimate", log, "--no-embed", "--json")
+    assert json.loads(outcome.stdout)["shares"]["exact"] == 0.5
+    assert "ignoring the fields latency_ms\n" in outcome.stderr
+
+
+def test_a_responses_row_keeps_its_output_format(jsonl):
+    body = {"input": "Hello", "text": {"format": {"type": "json_object"}}}
+    assert [logged.body for logged in read_log(jsonl([body]))] == [body]

@@ -38,9 +38,10 @@ FAULTS = [
 ]
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
 @pytest.mark.parametrize("form", FORMS)
-def test_every_way_of_saving_gives_the_same_rows(tmp_path, form):
-    (file := tmp_path / "faq.csv").write_bytes(FORMS[form].encode())
+def test_every_way_of_saving_gives_the_same_rows(tmp_path, form, encoding):
+    (file := tmp_path / "faq.csv").write_bytes(FORMS[form].encode(encoding))
     assert [(row["question"], row["answer"]) for row in read_answers(file)] == ANSWERS
 
 
@@ -57,9 +58,10 @@ def test_commas_in_a_single_column_are_text(tmp_path):
     assert [row.text("question") for row in rows] == ["Hi, how much?", "So, then?"]
 
 
-def test_a_config_key_may_override_a_merged_one_but_not_repeat(tmp_path):
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16"])
+def test_a_config_key_may_override_a_merged_one_but_not_repeat(tmp_path, encoding):
     text = "applications:\n- import_path: serve.app:build\n  args:\n    a: &a {x: 1}\n    b: {<<: *a, x: 2}\n"
-    (file := tmp_path / "config.yaml").write_text(text, encoding="utf-8-sig", newline="\r\n")
+    (file := tmp_path / "config.yaml").write_text(text, encoding=encoding, newline="\r\n")
     assert read_serve_file(file).args["b"] == {"x": 2}
     file.write_text(text + "    a: 3\n")
     with pytest.raises(ConfigError, match="line 6: the key `a` was already given on line 4"):
