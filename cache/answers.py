@@ -43,6 +43,7 @@ class Inquiry:
     miss_reason: str = "new"
     fields: Mapping[str, bytes] = field(default_factory=dict)
     indexable: bool = True
+    withheld_id: str | None = None  # a semantic hit that an audit has turned into a miss
 
     @property
     def requester(self) -> Labels:
@@ -85,7 +86,7 @@ class Answers:
             return found
         return None
 
-    async def similar(self, inquiry: Inquiry) -> Hit | None:
+    async def similar(self, inquiry: Inquiry, *, may_audit: bool = True) -> Hit | None:
         plan = inquiry.plan
         if not (plan.read and inquiry.question and inquiry.born):
             return None
@@ -93,14 +94,25 @@ class Answers:
             return hit
         mode = cast(Literal["learned", "threshold", "shadow"], plan.policy.semantic)
         query = Query(
-            inquiry.partition, inquiry.question, inquiry.labels, mode, plan.max_age_s, may_store=plan.write
+            inquiry.partition,
+            inquiry.question,
+            inquiry.labels,
+            mode,
+            plan.max_age_s,
+            may_store=plan.write,
+            may_audit=may_audit,
         )
         finding = await self.find(inquiry, query)
         if finding is None:
             return None
         inquiry.miss_reason, inquiry.fields = finding.reason, finding.fields
-        inquiry.indexable = finding.indexable
+        inquiry.indexable, inquiry.withheld_id = finding.indexable, finding.withheld_id
         return await self._read(inquiry, finding.entry_id, plan.max_age_s) if finding.entry_id else None
+
+    async def withheld(self, inquiry: Inquiry) -> Hit | None:
+        """The hit that an audit held back, for when no fresh answer can be had."""
+        id = inquiry.withheld_id
+        return await self._read(inquiry, id, inquiry.plan.max_age_s) if id else None
 
     async def stale(self, inquiry: Inquiry, max_age_s: float | None) -> Hit | None:
         """A recently expired answer, for when the engine is down. Never a purged one."""

@@ -10,7 +10,7 @@ import orjson
 
 from engine.routing import Prefix, Router, prefix_of
 from engine.settings import EngineSettings
-from engine.wire import Backend, EngineDown, Head, Overloaded
+from engine.wire import Backend, EngineDown, Head, Overloaded, Refused
 
 RETRIED_STATUSES = frozenset({500, 502, 503, 504})
 MAX_ATTEMPTS = 3
@@ -91,7 +91,9 @@ class Pool:
         """For our own requests, where any failure is just that."""
         head, body = await self.fetch(job)
         if head.status != 200:
-            raise EngineDown(f"{job.replica} answered {head.status}: {body[:300].decode(errors='replace')}")
+            is_final = 400 <= head.status < 500 and head.status not in (408, 429)
+            failure = Refused if is_final else EngineDown
+            raise failure(f"{job.replica} answered {head.status}: {body[:300].decode(errors='replace')}")
         try:
             answer: dict[str, Any] = orjson.loads(body)
         except orjson.JSONDecodeError as error:

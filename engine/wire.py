@@ -29,6 +29,10 @@ class EngineDown(Exception):
     """A replica could not be reached, or stopped in mid-answer."""
 
 
+class Refused(EngineDown):
+    """An engine will not take a request of our own, and asking again will not help."""
+
+
 class Overloaded(Exception):
     """Every replica has as many generations as it may."""
 

@@ -28,6 +28,8 @@ class Facts:
     comparable: bool = True
     # Earlier turns that `context_turns` leaves out of the match, though they shape the answer.
     unmatched_text: str = ""
+    # What the user last wrote, where that is no `question`: it is classified, but never compared.
+    user_text: str = ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -51,7 +53,8 @@ def decide(policy: Policy, controls: Controls, facts: Facts, now_s: float) -> By
     if reason := _ruled_out(policy, controls, facts):
         return Bypass(reason)
 
-    question = controls.query if policy.allow_query and controls.query and facts.question else facts.question
+    written = facts.question or facts.user_text
+    question = controls.query if policy.allow_query and controls.query and written else written
     traits = classify(question) if policy.classify and question else ORDINARY
     if "realtime" in (traits.content_type, controls.content_type):
         return Bypass("realtime")
@@ -83,7 +86,7 @@ def decide(policy: Policy, controls: Controls, facts: Facts, now_s: float) -> By
         max_age_s=max_age_s,
         user=facts.user if personal or "user" in (policy.scope, controls.scope) else None,
         date=date,
-        compared_text=question if compares else None,
+        compared_text=question if compares and facts.question else None,
     )
 
 

@@ -53,7 +53,9 @@ class Policy(Settings):
         None, ge=0, description="Earlier turns that a semantic match must share. Default: all."
     )
     allow_query: bool = Field(False, description="Honour `cache.query` and `cache.context`, for RAG.")
-    bypass_tags: frozenset[str] = Field(frozenset(), description="Requests with such a tag are not cached.")
+    bypass_tags: frozenset[str] = Field(
+        frozenset(), description="Requests with such a tag are not cached. Adds to the outer levels' tags."
+    )
     stale_if_error_s: float = Field(
         0, ge=0, le=30 * DAY_S, description="How long past expiry an answer may stand in for a failed engine."
     )
@@ -64,11 +66,20 @@ class Policy(Settings):
 
 
 def layered(*layers: Policy) -> Policy:
-    """Each layer overrides the keys that it, or its preset, sets."""
+    """Each layer overrides the keys that it, or its preset, sets.
+
+    But `bypass_tags` add up, and no preset lifts a `ttl_s` that the operator wrote further out.
+    """
     merged: dict[str, Any] = {"lifetimes": {}}
+    ceiling_s: float | None = None
     for layer in layers:
+        preset = PRESETS.get(layer.preset or "", {})
+        if "ttl_s" in preset and ceiling_s is not None:
+            preset = preset | {"ttl_s": min(preset["ttl_s"], ceiling_s)}
         given = {name: getattr(layer, name) for name in layer.model_fields_set}
         given["lifetimes"] = layer.lifetimes.model_dump(exclude_unset=True)
-        for keys in (PRESETS.get(layer.preset or "", {}), given):
+        ceiling_s = given.get("ttl_s", ceiling_s)
+        for keys in (preset, given):
             merged |= keys | {"lifetimes": merged["lifetimes"] | keys.get("lifetimes", {})}
+    merged["bypass_tags"] = frozenset(tag for layer in layers for tag in layer.bypass_tags)
     return Policy(**merged)

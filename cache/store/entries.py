@@ -97,7 +97,6 @@ class NewEntry:
 @dataclass(frozen=True, slots=True)
 class Change:
     position: str
-    added: bool
     id: str
 
 
@@ -185,4 +184,4 @@ class Store:
     async def changes(self, after: str, limit: int = 1000) -> list[Change]:
         """Semantic entries added and removed since a position ("0" is the start). The log is capped."""
         rows = await self.link.call("XRANGE", self.link.prefix + "changes", f"({after}", "+", "COUNT", limit)
-        return [Change(position.decode(), kind == b"added", id.decode()) for position, (kind, id) in rows]
+        return [Change(position.decode(), id.decode()) for position, (_, id) in rows]

@@ -89,7 +89,7 @@ class Selector(BaseModel):
     prompt: Text | None = None
     prefix: str | None = Field(None, min_length=1, max_length=MAX_NAMESPACE_CHARS)
     id: Text | None = None
-    user: Text | None = None
+    user: str | None = Field(None, min_length=1)  # As long as a request's may be: a mark holds its digest.
     model: Text | None = None
     all: Literal[True] | None = None
     tenant: str | None = Field(None, pattern=r"^[^|]+$", max_length=300)

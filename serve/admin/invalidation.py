@@ -56,6 +56,11 @@ async def remove(services: Services, *selectors: Selector) -> dict[str, int]:
     if any(selector.user for selector in selectors) and is_ours(services.settings.redis):
         # The text is still in the append-only file. Redis refuses only if it is already rewriting that.
         services.background.run(services.link.call("BGREWRITEAOF"))
+    # A tenant that has left the config may still have entries, so the name is doubted only now.
+    if not count and (
+        unknown := {each.tenant for each in selectors} - {None, *services.settings.tenant_names}
+    ):
+        raise ApiError(404, f"No tenant is named `{unknown.pop()}`, and nothing was removed.", param="tenant")
     return {"count": count}
 
 

@@ -35,9 +35,9 @@ class DryAnswers(Answers):
         self.inquiry = inquiry
         return await super().exact(inquiry)
 
-    async def similar(self, inquiry: Inquiry) -> Hit | None:
+    async def similar(self, inquiry: Inquiry, *, may_audit: bool = True) -> Hit | None:
         self.finding = None  # An earlier one was about approved answers.
-        return await super().similar(inquiry)
+        return await super().similar(inquiry, may_audit=may_audit)
 
     async def find(self, inquiry: Inquiry, query: Query) -> Finding | None:
         self.finding = await super().find(inquiry, replace(query, dry_run=True))

@@ -13,7 +13,7 @@ from ray.serve.handle import DeploymentHandle
 from engine.embedded import EmbeddedVllm
 from engine.settings import EngineSettings
 from engine.wire import EngineDown, Head
-from serve.deployments.calls import CALL_ERRORS, ask_all
+from serve.deployments.calls import ask_all
 from serve.monitoring.memory import memory_metrics
 
 # Serve queues a call for as long as no replica runs. A replica that does run acknowledges well within this.
@@ -83,7 +83,7 @@ class EngineReplicas:
             async for part in parts:
                 yield part
             has_ended = True
-        except CALL_ERRORS as error:
+        except Exception as error:  # A handle re-raises whatever the replica raised.
             raise EngineDown(f"replica {replica} failed: {type(error).__name__}") from error
         finally:
             if not has_ended:

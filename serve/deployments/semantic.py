@@ -14,9 +14,9 @@ from cache.semantic.messages import EngineBusy, Finding, Query
 from cache.store import Store
 from engine.pool import Job
 from engine.salt import salt_for
-from engine.wire import BACKGROUND_PRIORITY, EngineDown, Overloaded
+from engine.wire import BACKGROUND_PRIORITY, EngineDown, Overloaded, Refused
 from serve.api.dialects import CHAT
-from serve.deployments.calls import CALL_ERRORS, ask_all
+from serve.deployments.calls import ask_all
 from serve.models import Models
 from serve.monitoring.memory import memory_metrics
 from serve.monitoring.semantic import semantic_metrics
@@ -70,6 +70,8 @@ class Semantic:
         body = body | {"model": model, "priority": BACKGROUND_PRIORITY, "cache_salt": salt}
         try:
             return await pool.fetch_json(Job(CHAT.path, body, CHAT.prefix_text(body)))
+        except Refused:
+            return {}  # No verdict, so a judge that is always refused fails its self-test.
         except (EngineDown, Overloaded) as error:
             raise EngineBusy from error
 
@@ -97,7 +99,7 @@ class SemanticClient:
         self._num_calls += 1
         try:
             finding = cast(Finding | None, await response)
-        except CALL_ERRORS as error:
+        except Exception as error:  # A handle re-raises whatever the replica raised, and Serve has logged it.
             raise SemanticUnavailable from error
         except asyncio.CancelledError:
             response.cancel()
@@ -123,5 +125,5 @@ class SemanticClient:
             async with asyncio.timeout(timeout_s):
                 response: Any = self._handle.options(method_name="manage").remote(method, *args)
                 return await response
-        except CALL_ERRORS as error:
-            raise SemanticUnavailable("the semantic tier did not answer") from error
+        except Exception as error:
+            raise SemanticUnavailable(f"the semantic tier failed: {type(error).__name__}") from error

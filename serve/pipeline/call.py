@@ -7,6 +7,7 @@ from urllib.parse import urlsplit
 from cache.answers import Inquiry
 from cache.budget import Budget
 from cache.keys import Audience, key_of
+from cache.policy.classifier import identifying_details
 from cache.policy.controls import Controls
 from cache.policy.decision import Facts, Plan
 from cache.policy.settings import Policy
@@ -62,6 +63,7 @@ class Call:
             # A completion continues its prompt, so even its final punctuation changes the answer.
             comparable=not (view.has_media or view.has_tool_results or self.dialect is COMPLETIONS),
             unmatched_text=self._conversation() if narrows else "",
+            user_text="" if view.question else self.dialect.user_text(self.as_sent),
         )
 
     def inquiry(self, plan: Plan, model_identity: str) -> Inquiry:
@@ -87,11 +89,16 @@ class Call:
         query, documents = self.controls.query, self.controls.context
         if query is None:
             return context
-        if documents is not None:
-            return {"request": context, "documents": [[item.id, item.version] for item in documents]}
-        # With no ids to stand in for it, the retrieved text itself has to match.
         before, found, after = (self.view.question or "").rpartition(query)
-        return {"request": context, "around": [before, bool(found), after]}
+        if documents is None:
+            # With no ids to stand in for it, the retrieved text itself has to match.
+            return {"request": context, "around": [before, bool(found), after]}
+        return {
+            "request": context,
+            "documents": [[item.id, item.version] for item in documents],
+            # A company's phone number is the same for every asker; a customer's is not.
+            "details": identifying_details(f"{before}\n{after}"),
+        }
 
     def _conversation(self) -> str:
         without_system = self.dialect.with_system(self.body, "") if self.view.system else self.body

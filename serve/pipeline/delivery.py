@@ -1,10 +1,13 @@
 """Giving one caller an answer, stored or in flight, in the form that they asked for."""
 
+from http import HTTPStatus
+
 from cache.approved import Approved
 from cache.store import Hit
 from engine.wire import EngineDown
 from serve.api.cache_headers import hit_headers, status_headers
 from serve.api.dialects import RESPONSES
+from serve.api.dialects.base import error_message
 from serve.api.http import Headers
 from serve.monitoring.metrics import Metrics
 from serve.pipeline.call import Call
@@ -50,18 +53,11 @@ class Delivery:
             return await out.end()
 
         assert flight.head is not None
-        status = flight.head.status
-        if 400 <= status < 500 and not seat.leads:
-            raise NotShareable
-        if status >= 500:
-            raise EngineDown(f"the engine answered {status}")
-        if status != 200 or (as_generated and not (flight.head.is_stream or call.view.stream)):
-            await out.whole(status, headers, b"".join(flight.parts))
-            return (
-                self._count(call, outcome, reason)
-                if status == 200
-                else self._count(call, "error", str(status))
-            )
+        if flight.head.status != 200:
+            return await self._engine_error(call, seat, flight.head.status, headers)
+        if as_generated and not (flight.head.is_stream or call.view.stream):
+            await out.whole(200, headers, b"".join(flight.parts))
+            return self._count(call, outcome, reason)
         answer = answer_of(dialect, flight, [])
         if answer is None or (summary := dialect.summarise(answer)).finish == "broken":
             raise EngineDown("the answer was broken") if seat.leads else NotShareable
@@ -70,6 +66,17 @@ class Delivery:
         if not seat.leads:
             self._metrics.saved(call.model, Cost(summary.num_prompt_tokens, summary.num_completion_tokens))
         return None
+
+    async def _engine_error(self, call: Call, seat: Seat, status: int, headers: Headers) -> None:
+        body = b"".join(seat.flight.parts)
+        # 501 is vLLM's refusal of what a model cannot do, which no retry changes.
+        if status >= 500 and status != HTTPStatus.NOT_IMPLEMENTED:
+            message = error_message(body).rstrip(".")
+            raise EngineDown(f"the engine answered {status}" + (f": {message}" if message else ""))
+        if not seat.leads:
+            raise NotShareable
+        await call.exchange.out.whole(status, headers, call.dialect.engine_error(status, body))
+        self._count(call, "error", str(status))
 
     async def _replay(self, call: Call, stored: bytes, headers: Headers) -> None:
         replay = call.dialect.replay_stream if call.view.stream else call.dialect.replay_json

@@ -48,17 +48,22 @@ class Pipeline:
         if not inquiry.in_flight:
             if _takes_approved(call) and (approved := await self.approved.similar(self.answers, inquiry)):
                 return await self.deliver.approved(call, approved)
-            if hit := await self.answers.similar(inquiry):
+            if hit := await self.answers.similar(inquiry, may_audit=not call.controls.only_if_cached):
                 return await self.deliver.hit(call, "semantic", hit)
         try:
             with self.admission.miss(call.controls):
                 return await self._share_or_generate(call, inquiry)
         except (EngineDown, Overloaded):
-            if exchange.out.has_started or not (
-                hit := await self.answers.stale(inquiry, call.controls.s_maxage)
-            ):
+            if exchange.out.has_started or not (stand_in := await self._stand_in(call, inquiry)):
                 raise
-            return await self.deliver.hit(call, "stale", hit)
+            return await self.deliver.hit(call, *stand_in)
+
+    async def _stand_in(self, call: Call, inquiry: Inquiry) -> tuple[str, Hit] | None:
+        """What can be served, and as which tier, when the engine cannot answer."""
+        if hit := await self.answers.withheld(inquiry):
+            return "semantic", hit
+        hit = await self.answers.stale(inquiry, call.controls.s_maxage)
+        return ("stale", hit) if hit else None
 
     def _approved_as_asked(self, call: Call) -> Approved | None:
         if not _takes_approved(call):

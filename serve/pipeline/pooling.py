@@ -14,7 +14,7 @@ from cache.link import RedisUnavailable
 from cache.policy.decision import Bypass, Facts, Plan, decide
 from cache.store import Hit, Labels, Miss, NewEntry, Store
 from engine.pool import Job
-from engine.wire import EngineDown
+from engine.wire import EngineDown, Head
 from serve.api.cache_headers import hit_headers, read_controls, status_headers
 from serve.api.dialects import Json
 from serve.api.dialects.base import nonce
@@ -56,6 +56,8 @@ class Embeddings(Task):
             or not all(isinstance(item, str) or _is_tokens(item) for item in inputs)
         ):
             raise ApiError(400, "`input` must be a text, token ids, or a list of either.", param="input")
+        if body.get("encoding_format") in ("bytes", "bytes_only"):
+            raise ApiError(400, "`encoding_format` must be float or base64.", param="encoding_format")
         return inputs
 
     def reply(self, body: Json, inputs: list[Any], values: list[bytes]) -> Json:
@@ -134,13 +136,19 @@ class Pooling:
         hits = {id: hit for id, hit in found.items() if isinstance(hit, Hit)}
         values = {id: hit.body for id, hit in hits.items()}
 
-        usage: Any = {"prompt_tokens": 0, "total_tokens": 0}
-        if new := {id: item for id, item in zip(ids, inputs, strict=True) if id not in hits}:
-            job = Job(
-                task.path, engine_body(shared | {task.inputs_field: list(new.values())}, exchange.kv_group)
-            )
+        async def compute(items: dict[str, Any]) -> tuple[Head, bytes]:
+            request = engine_body(shared | {task.inputs_field: list(items.values())}, exchange.kv_group)
             with self.admission.miss(controls):
-                head, answer = await self.models.pools[model.name].fetch(job)
+                return await self.models.pools[model.name].fetch(Job(task.path, request))
+
+        usage: Any = {"prompt_tokens": 0, "total_tokens": 0}
+        wanted = dict(zip(ids, inputs, strict=True))
+        if new := {id: item for id, item in wanted.items() if id not in hits}:
+            head, answer = await compute(new)
+            if hits and head.status == 200 and head.identity != audience.model_identity:
+                # The weights have just changed, and two models' vectors or scores cannot be compared.
+                hits, new = {}, wanted
+                head, answer = await compute(new)
             if head.status != 200:
                 self.metrics.answered(exchange, model.name, task.name, "error", str(head.status))
                 return await exchange.out.whole(head.status, status_headers("fwd=miss"), answer)

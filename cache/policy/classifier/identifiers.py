@@ -1,9 +1,12 @@
 """Finds e-mail addresses and the numbers that identify a person or a record of theirs."""
 
 import re
+from collections.abc import Iterator
 
 # No pattern here can backtrack further than a fixed number of characters.
 _EMAIL = re.compile(r"@(?<=[\w+-]@)[A-Za-z0-9-]{1,63}\.[A-Za-z0-9.-]{0,63}[A-Za-z]{2}")
+_MAILBOX = re.compile(r"[\w.+-]*")  # read backwards from the @
+_MAX_MAILBOX_CHARS = 64
 _GIT_REMOTE = "git@"
 _DIGITS = re.compile(r"[0-9][0-9]{2}")
 
@@ -40,6 +43,7 @@ _LABEL_BEFORE = re.compile(
 _NUMERAL = re.compile(r"[0-9][0-9-]{2,}+")
 _QUANTITY = re.compile(r"[,.]\d|[원개건명년%]|만 ?원| (?:dollars|euros|units|items|pieces)")
 _YEAR = re.compile(r"(?:19|20)\d\d(?:-\d\d-\d\d)?")
+_END_OF_CODE = re.compile(r"[^A-Za-z0-9-]")
 _LABEL_REACH_CHARS = 40
 
 
@@ -48,10 +52,19 @@ def holds_identifier(text: str) -> bool:
         return True
     if not _DIGITS.search(text):
         return False
-    return _NUMBER.search(text) is not None or _holds_labelled_number(text)
+    return _NUMBER.search(text) is not None or any(_labelled_numbers(text))
 
 
-def _holds_labelled_number(text: str) -> bool:
+def identifiers_in(text: str) -> Iterator[str]:
+    for email in _EMAIL.finditer(text):
+        before = text[max(0, email.start() - _MAX_MAILBOX_CHARS) : email.start()]
+        if mailbox := _MAILBOX.match(before[::-1]):
+            yield mailbox[0][::-1] + email[0]
+    yield from _NUMBER.findall(text)
+    yield from _labelled_numbers(text)
+
+
+def _labelled_numbers(text: str) -> Iterator[str]:
     for numeral in _NUMERAL.finditer(text):
         start, end = numeral.span()
         before = text[max(0, start - _LABEL_REACH_CHARS) : start].lower()
@@ -61,5 +74,5 @@ def _holds_labelled_number(text: str) -> bool:
         # "Order 48213" is an order number; "order 500 units" and "policy 2024" are not.
         is_quantity = end - start < 4 or _QUANTITY.match(text, end) or _YEAR.fullmatch(numeral[0])
         if label["named"] or not is_quantity:
-            return True
-    return False
+            # With its label and any letters, as AB-1234 is not CD-1234.
+            yield label[0] + _END_OF_CODE.split(text[start : end + _LABEL_REACH_CHARS], maxsplit=1)[0]

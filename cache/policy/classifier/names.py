@@ -1,6 +1,7 @@
 """Finds people's names by their setting or by a common given name."""
 
 import re
+from collections.abc import Iterator
 
 _ENGLISH_GIVEN = """
     Aaron Adam Ahmed Alex Ali Alice Amanda Amy Ana Andrew Angela Anna Anthony Ashley Barbara Ben Betty
@@ -49,6 +50,7 @@ _KOREAN_SETTING = re.compile(
 _KOREAN_GREETING = re.compile(
     rf"(?:안녕하세요|안녕하십니까|저는)[ ,.!]{{1,3}}([{_SURNAMES}][가-힣]{{2}}) ?입니다"
 )
+_WHOLE_NAME = re.compile(r"[A-Z][\w'’-]{0,30}(?: [A-Z][\w'’-]{0,30}){0,3}")
 
 
 def addresses_someone(text: str) -> bool:
@@ -66,3 +68,14 @@ def mentions_common_name(text: str) -> bool:
     if not _GIVEN.isdisjoint(_CAPITALISED_PAIR.findall(text)):
         return True
     return not text.isascii() and _KOREAN_FULL_NAME.search(text) is not None
+
+
+def names_in(text: str) -> Iterator[str]:
+    """Every name that either test above would notice."""
+    starts = [found.start() for found in _ENGLISH_SETTING.finditer(text)]
+    starts += [pair.start() for pair in _CAPITALISED_PAIR.finditer(text) if pair[1] in _GIVEN]
+    yield from (name[0] for start in starts if (name := _WHOLE_NAME.match(text, start)))
+    if not text.isascii():
+        addressed = _KOREAN_SETTING.findall(text) + _KOREAN_GREETING.findall(text)
+        yield from (name for name in addressed if name[:2] not in _NOT_NAME_STARTS)
+        yield from (name[0] for name in _KOREAN_FULL_NAME.finditer(text))

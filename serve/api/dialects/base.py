@@ -65,6 +65,10 @@ class Dialect(ABC):
         """Check the shapes that we rely on, raising a 400 that names the field. The rest is the engine's."""
 
     @abstractmethod
+    def user_text(self, body: Json) -> str:
+        """What the user last wrote, for a request that has no `View.question`."""
+
+    @abstractmethod
     def with_prompt(self, body: Json, system: str, turns: Sequence[Json], tools: Sequence[Json]) -> Json:
         """Place a registered prompt first. `turns` and `tools` are in the form of chat completions."""
 
@@ -139,6 +143,10 @@ class Dialect(ABC):
     def error_json(self, error: ApiError) -> bytes:
         return orjson.dumps({"error": openai_error(error)})
 
+    def engine_error(self, status: int, body: bytes) -> bytes:
+        """The engine's refusal, in the shape that this API's clients read."""
+        return body
+
     def error_event(self, error: ApiError) -> bytes:
         return sse.event(self.error_json(error))
 
@@ -182,6 +190,15 @@ def error_type(error: ApiError) -> str:
         429: "rate_limit_error",
     }
     return named.get(error.status, "invalid_request_error" if error.status < 500 else "api_error")
+
+
+def error_message(body: bytes) -> str:
+    """Of an engine's error in OpenAI's or Anthropic's shape; empty for any other body."""
+    try:
+        message = orjson.loads(body)["error"]["message"]
+    except _MALFORMED:
+        return ""
+    return message if isinstance(message, str) else ""
 
 
 def openai_error(error: ApiError) -> Json:

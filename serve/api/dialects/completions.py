@@ -50,6 +50,11 @@ class Completions(ChoicesDialect):
             and not (constrained or fields.echoes_prompt(body)),
         )
 
+    def user_text(self, body: Json) -> str:
+        prompt = body.get("prompt")
+        prompts = prompt if isinstance(prompt, list) else [prompt]
+        return "\n".join(text for text in prompts if isinstance(text, str))
+
     def with_prompt(self, body: Json, system: str, turns: Sequence[Json], tools: Sequence[Json]) -> Json:
         """With no roles, the texts become paragraphs before the prompt, and so part of the question."""
         if tools:

@@ -6,7 +6,7 @@ from typing import Any
 
 from serve.api.dialects.base import Dialect
 from serve.api.dialects.fields import Json, echoes_prompt, encode
-from serve.api.dialects.turns import is_system, last_turns, part_text, question_of, sole_text
+from serve.api.dialects.turns import is_system, last_turns, last_user_text, part_text, question_of, sole_text
 
 _SPELLED_OUT = frozenset({"role", "content"})
 
@@ -15,6 +15,9 @@ class ConversationDialect(Dialect):
     _messages_field = "messages"
     _system_field: str | None = None  # where the API keeps system text outside the messages
     _text_type = "text"
+
+    def user_text(self, body: Json) -> str:
+        return last_user_text(self._messages(body))
 
     def with_prompt(self, body: Json, system: str, turns: Sequence[Json], tools: Sequence[Json]) -> Json:
         body = self._with_system_first(body, system) if system else dict(body)

@@ -1,11 +1,22 @@
 """Anthropic's Messages API."""
 
+from contextlib import suppress
 from typing import Any
 
 import orjson
 
 from serve.api.dialects import fields, sse
-from serve.api.dialects.base import Finish, Relay, Summary, View, error_type, nonce, token_count, unchanged
+from serve.api.dialects.base import (
+    Finish,
+    Relay,
+    Summary,
+    View,
+    error_message,
+    error_type,
+    nonce,
+    token_count,
+    unchanged,
+)
 from serve.api.dialects.conversation import ConversationDialect
 from serve.api.dialects.fields import Json, optional
 from serve.api.dialects.message_events import join_message, pack_message
@@ -45,6 +56,7 @@ class Messages(ConversationDialect):
             (optional(body, "output_config", dict) or {}).get("format") or body.get("output_format")
         )
         tool_choice = optional(body, "tool_choice", dict) or {}
+        user_id = optional(optional(body, "metadata", dict) or {}, "user_id", str, "metadata.")
         return View(
             stream=bool(optional(body, "stream", bool)),
             question=question_of(messages),
@@ -56,7 +68,7 @@ class Messages(ConversationDialect):
             wants_json=wants_json,
             max_tokens=fields.integer(body, "max_tokens"),
             temperature=fields.number(body, "temperature"),
-            user=optional(optional(body, "metadata", dict) or {}, "user_id", str, "metadata."),
+            user=user_id or optional(body, "user", str),
             takes_plain_text=not wants_json and tool_choice.get("type") in (None, "auto", "none"),
         )
 
@@ -99,6 +111,13 @@ class Messages(ConversationDialect):
     def error_json(self, error: ApiError) -> bytes:
         kind = _ERROR_TYPES.get(error.status) or error_type(error)
         return orjson.dumps({"type": "error", "error": {"type": kind, "message": error.message}})
+
+    def engine_error(self, status: int, body: bytes) -> bytes:
+        # vLLM reports a request that fails validation in OpenAI's shape, even on this route.
+        with suppress(LookupError, TypeError, ValueError):
+            if orjson.loads(body)["type"] == "error":
+                return body
+        return self.error_json(ApiError(status, error_message(body) or f"The engine answered {status}."))
 
     def error_event(self, error: ApiError) -> bytes:
         return sse.event(self.error_json(error), "error")

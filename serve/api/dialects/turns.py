@@ -102,6 +102,17 @@ def question_of(messages: list[Json]) -> str | None:
     return "\n".join(texts) if texts and len(texts) == len(content) else None
 
 
+def last_user_text(messages: list[Json]) -> str:
+    """The text parts of the last user message that has any, whatever stands beside or after them."""
+    for message in reversed(messages):
+        if message.get("role") == "user":
+            content = message.get("content")
+            parts = content if isinstance(content, list) else [content]
+            if text := "\n".join(filter(None, map(part_text, parts))):
+                return text
+    return ""
+
+
 def is_system(message: Json) -> bool:
     return message.get("role") in SYSTEM_ROLES
 

@@ -84,3 +84,11 @@ def test_later_layers_override_only_what_they_set():
 
 def test_a_lifetime_also_limits_the_age_of_what_is_served():
     assert (plan().max_age_s, plan(controls={"s-maxage": 5}).max_age_s) == (HOUR_S, 5)
+
+
+def test_no_preset_lifts_an_outer_ceiling_and_bypass_tags_add_up():
+    outer, faq = Policy(ttl_s=60, bypass_tags=["live"]), Policy(preset="faq", bypass_tags=["draft"])
+    assert (layered(outer, faq).ttl_s, layered(outer, faq).bypass_tags) == (60, {"live", "draft"})
+    assert layered(outer, Policy(preset="code"), faq).ttl_s == 60
+    assert layered(Policy(ttl_s=7 * DAY_S), faq).ttl_s == layered(Policy(preset="code"), faq).ttl_s == DAY_S
+    assert layered(outer, Policy(preset="faq", ttl_s=90)).ttl_s == 90

@@ -1,0 +1,33 @@
+"""Unusual requests, through the real gateways and semantic tier."""
+
+from tests.support.stack import status_of
+
+FRANCE, FRANCE_REWORDED = "What is the capital of France?", "Which city is the capital of France?"
+
+
+def test_rag_answers_are_shared_across_a_companys_details_but_not_a_customers(stack):
+    def ask(passage, question, user):
+        cache = {"query": question, "context": ["atlas"]}
+        return status_of(stack.ask(f"{passage}\n\n{question}", cache=cache, tenant="rag", user=user))
+
+    assert ask("Customer: kim@example.com order #48213377", FRANCE, "kim") == "miss"
+    assert ask("Customer: lee@example.com order #48213378", FRANCE_REWORDED, "lee") == "miss"
+    assert ask("Paris. Write to help@atlas.example.", FRANCE, "kim") == "miss"
+    assert ask("Ask help@atlas.example about Paris.", FRANCE_REWORDED, "lee") == "semantic"
+
+
+def test_a_prefilled_personal_question_stays_with_its_user_until_purged(stack):
+    kim = stack.namespace * 20
+
+    def ask(user):
+        body = stack.body("What is my name?", user=user, max_tokens=50)
+        body["messages"].append({"role": "assistant", "content": "Your name is"})
+        return status_of(stack.call("POST", "/v1/messages", body, holder="acme"))
+
+    assert [ask(user) for user in (kim, "lee", kim)] == ["miss", "miss", "exact"]
+    assert stack.invalidate(user=kim) == 1 and ask(kim) == "miss"
+
+
+def test_a_purge_of_a_misspelt_tenant_is_an_error(stack):
+    reply = stack.call("POST", "/admin/invalidate", {"tenant": "acne"}, holder="invalidate")
+    assert reply.status_code == 404 and "`acne`" in reply.text

@@ -1,0 +1,96 @@
+from types import SimpleNamespace
+
+import pytest
+
+from cache.semantic.messages import EngineBusy, Finding
+from engine.wire import EngineDown, Head
+from serve.deployments.engine import EngineReplicas
+from serve.deployments.semantic import Semantic
+from tests.support.stack import id_of, status_of, text_of
+
+
+async def test_any_error_of_the_semantic_replica_is_a_counted_miss(gateway):
+    gateway.semantic.outcome = RuntimeError("FAISS failed")
+    reply = await gateway.ask("Hello")
+    assert (reply.status_code, status_of(reply)) == (200, "miss")
+    registry = gateway.services.metrics.registry
+    assert registry.get_sample_value("warmfront_cache_faults_total", {"part": "semantic"}) == 1
+    assert (await gateway.http.get("/admin/semantic/samples")).status_code == 503
+
+
+async def test_any_error_of_an_engine_replica_means_that_it_is_down():
+    class Failing:
+        async def __anext__(self):
+            raise RuntimeError("the engine core died")
+
+        def cancel(self):
+            pass
+
+    method = SimpleNamespace(remote=lambda *_, replica: Failing())
+    replicas = EngineReplicas(SimpleNamespace(options=lambda **_: method))
+    with pytest.raises(EngineDown, match="RuntimeError"):
+        await anext(replicas.send("one", "/v1/completions", {}))
+
+
+async def test_a_hit_withheld_for_an_audit_is_served_when_the_engine_fails(gateway):
+    first = await gateway.ask("Hello")
+    gateway.semantic.outcome = Finding(None, "audit", withheld_id=id_of(first))
+    assert status_of(await gateway.ask("Hi")) == "miss"
+    gateway.engine.script(status=503)
+    reply = await gateway.ask("Hi there")
+    assert (status_of(reply), text_of(reply)) == ("semantic", text_of(first))
+    await gateway.post("/admin/invalidate", id=id_of(first))
+    assert (await gateway.ask("Hi there")).status_code == 503
+
+
+async def test_only_if_cached_asks_for_no_audit(gateway):
+    for only_if_cached in (True, False):
+        await gateway.ask("Hello", cache={"only-if-cached": only_if_cached})
+    assert [query.may_audit for (query,) in gateway.semantic.calls] == [False, True]
+
+
+async def test_a_refused_judge_gives_no_verdict_and_a_busy_one_waits(gateway):
+    replica = SimpleNamespace(_models=gateway.services.models, _settings=gateway.services.settings)
+    body = {"messages": [{"role": "user", "content": "Same?"}]}
+    gateway.engine.script(status=400)
+    assert await Semantic._ask(replica, "default", "chat", body) == {}
+    for status in (408, 429, 500):
+        gateway.engine.script(status=status)
+        with pytest.raises(EngineBusy):
+            await Semantic._ask(replica, "default", "chat", body)
+
+
+@pytest.mark.parametrize(("given", "status"), [(400, 400), (501, 501), (500, 503)])
+async def test_an_engine_error_keeps_its_message(gateway, given, status):
+    gateway.engine.script(status=given)
+    for path in ("/v1/chat/completions", "/v1/messages"):
+        reply = await gateway.ask("Hello", path=path)
+        assert reply.status_code == status and "Scripted error" in reply.json()["error"]["message"]
+
+
+async def test_a_validation_error_on_messages_comes_in_anthropics_shape(gateway, monkeypatch):
+    async def refuse(*_):
+        yield Head(400, False, "")
+        yield b'{"error": {"message": "max_tokens is required", "type": "Bad Request", "code": 400}}'
+
+    monkeypatch.setattr(gateway.backend, "send", refuse)
+    assert (await gateway.ask("Hello", path="/v1/messages")).json() == {
+        "type": "error",
+        "error": {"type": "invalid_request_error", "message": "max_tokens is required"},
+    }
+
+
+@pytest.mark.parametrize("encoding", ["bytes", "bytes_only"])
+async def test_binary_embeddings_are_refused(gateway, encoding):
+    reply = await gateway.post("/v1/embeddings", model="chat", input="a", encoding_format=encoding)
+    assert (reply.status_code, reply.json()["error"]["param"]) == (400, "encoding_format")
+
+
+async def test_a_batch_never_mixes_the_vectors_of_two_models(gateway, monkeypatch):
+    await gateway.post("/v1/embeddings", model="chat", input=["a"])
+    old = gateway.backend.identity
+    monkeypatch.setattr(gateway.services.models, "identity", lambda name: old)
+    gateway.backend.identity = "new weights"
+    reply = await gateway.post("/v1/embeddings", model="chat", input=["a", "b"])
+    assert (status_of(reply), len(reply.json()["data"])) == ("miss", 2)
+    assert gateway.engine.log()["requests"][-1]["body"]["input"] == ["a", "b"]
