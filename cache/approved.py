@@ -12,7 +12,7 @@ from cache.keys import digest_of
 from cache.link import RedisUnavailable
 from cache.policy.settings import DAY_S
 from cache.semantic.folding import fold
-from cache.semantic.messages import Query
+from cache.semantic.messages import APPROVED_ID_START, Query
 from cache.store import Labels, NewEntry, Store
 from cache.store.entries import SCAN_BATCH
 from cache.store.purge import Selector, purge
@@ -41,7 +41,7 @@ class Approved(BaseModel):
 
 
 def _id_of(tenant: str, namespace: str, question: str) -> str:
-    return "approved-" + digest_of(tenant, namespace, fold(question))
+    return APPROVED_ID_START + digest_of(tenant, namespace, fold(question))
 
 
 def _partition_of(tenant: str, namespace: str) -> str:
@@ -79,8 +79,9 @@ class ApprovedAnswers:
         wanted = inquiry.plan.read and inquiry.plan.policy.semantic != "shadow" and inquiry.born
         if not (wanted and inquiry.question and self.exist_for(tenant, namespace)):
             return None
+        # A dry run, or it would count among the tenant's hits and be taken for a change of its mode.
         query = Query(
-            _partition_of(tenant, namespace), inquiry.question, Labels(tenant), "threshold", may_store=False
+            _partition_of(tenant, namespace), inquiry.question, Labels(tenant), "threshold", dry_run=True
         )
         finding = await answers.find(inquiry, query)
         return self.all().get(finding.entry_id) if finding and finding.entry_id else None

@@ -12,10 +12,11 @@ from functools import cache
 from pathlib import Path
 
 from semantic_bench import streams
-from semantic_bench.replay import Result, replay_learning, replay_threshold, served_from_cold
-from semantic_bench.simulation import Judge, RememberingGuards, Request
+from semantic_bench.replay import Result, replay_cosine, replay_learning, replay_threshold, served_from_cold
+from semantic_bench.simulation import Judge, Request
 
 from cache.policy.classifier import classify
+from cache.semantic.guards import Guards, RememberingGuards
 from cache.semantic.learning import LearningSettings
 from cache.semantic.learning.wording import dense_part
 
@@ -35,7 +36,7 @@ class Benchmark:
         self._corpus, self._names, self._seed = corpus, names, seed
         self._judges = {"perfect judge": Judge(), "noisy judge": Judge(0.05, 0.01, seed=seed)}
         self._stream = cache(corpus.stream)
-        self._guards = RememberingGuards()
+        self._guards = RememberingGuards(Guards(), {})
 
     def learned(self) -> Iterator[Row]:
         for name, requests in self._streams():
@@ -44,7 +45,7 @@ class Benchmark:
     def thresholds(self) -> Iterator[Row]:
         for name, requests in self._streams():
             for threshold in THRESHOLDS:
-                yield name, f"cosine ≥ {threshold}", replay_threshold(requests, threshold, None)
+                yield name, f"cosine ≥ {threshold}", replay_cosine(requests, threshold)
                 yield (
                     name,
                     f"cosine ≥ {threshold}, guarded",

@@ -19,15 +19,18 @@ CODE = re.compile(r"[{}=\\|]|[A-Za-z0-9_](?:\((?!s\))|\[)|->|\S\r?\n+[ \t]+\S|^[
 # Tasks about the very characters of their operand, which follows in English and precedes in Korean.
 OPERAND_FOLLOWS = re.compile(
     r"\b(?:ascii|unicode|base64|md5|sha-?\d+|hash|reverse|(?:upper|lower)[ -]?case|capitali[sz]e|"
-    r"(?:en|de)code|regex|proofread|punctuat(?:e|ion)|grammar|characters|echo|repeat)\b",
+    r"(?:en|de)code|regex|proofread|punctuat(?:e|ion)|grammar|echo|repeat|"
+    r"(?:many|number\sof|count(?:\sthe)?|first|last|unique|special|\d+)\s++characters)\b",
     re.IGNORECASE,
 )
 OPERAND_PRECEDES = re.compile(
     r"대문자|소문자|아스키|유니코드|띄어쓰기|맞춤법|뒤집어|거꾸로|글자 ?수|몇 ?글자"
 )
 
-# Words that mean something else in lower case: units, and initials that spell a common word.
-_CASED_WORDS = re.compile(r"[KMGTP](?:[Bb](?:ps)?|Wh?|V|J|g|m)|US|IT|WHO|CO")
+# Words that mean something else in lower case: units, and initials or variables that spell a common word.
+# Other words in capitals fold, since people type AI, HTML and NASA either way.
+_UNITS = re.compile(r"[KMGTP](?:[Bb](?:ps)?|Wh?|V|J|g|m)")
+_CAPITALS = re.compile(r"US|IT|WHO|CO|AIDS|SAT|ACT|ACID|SOLID|PATH|HOME|USER|SHELL|TERM|GET|POST|PUT|HEAD")
 # Spelt with an inner capital, yet no identifiers.
 _BRANDS = re.compile(
     r"i(?:phone|pad|mac|os)|mac(?:os|book)|airpods|youtube|git(?:hub|lab)|(?:java|type)script|paypal|whatsapp|"
@@ -37,6 +40,13 @@ _CODE_LIKE = re.compile(r"[_/@$%#~^<>*]|[A-Za-z][.:]+[A-Za-z]|[A-Za-z]-?[0-9]|[0
 _CASED_RUN = re.compile(r"[^\W\d_\u3040-\u9fff\uac00-\ud7a3]+")
 _COMMA_BETWEEN_WORDS = re.compile(r"(?<=[^\W\d]) ?, ?(?=[^\W\d])")
 _FACTORIAL_BASE = re.compile(r"(?:[0-9)]|(?<!\w)[A-Za-z])\Z")
+# A final mark that stands alone may be an argument ("git add .") or the subject ("the meaning of !").
+_TAKES_A_MARK = re.compile(
+    r"\b(?:git|cd|ls|cp|mv|rm|du|tar|find|grep|chmod|chown|rsync|scp|docker|pip|npm|npx|code|source|"
+    r"build|install|run|bash|shell|command|symbol|operator|sign|mark)\b"
+    r"|\b(?:of|is|does|a|the|and|or|vs|with|for|about|to|by|in|use|type|explain) \Z| -|[_/]",
+    re.IGNORECASE,
+)
 _FINAL_MARKS = ".?!。…"
 _PLAIN_FORMS = {code: code - 0xFEE0 for code in range(0xFF01, 0xFF5F)} | {ord("’"): ord("'")}
 # Unicode normalisation is quadratic in a run of combining marks, and no word is this long.
@@ -51,7 +61,8 @@ def fold(text: str) -> str:
     start, end = _operand_span(text)
     # Quotes and the operand fall at the odd places.
     parts = [*QUOTED.split(text[:start]), text[start:end], *QUOTED.split(text[end:])]
-    folded = "".join(part if place % 2 else _fold_prose(part) for place, part in enumerate(parts))
+    shouted = _is_shouted(" ".join(parts[::2]))
+    folded = "".join(part if place % 2 else _fold_prose(part, shouted) for place, part in enumerate(parts))
     return _without_final_marks(folded)
 
 
@@ -67,7 +78,7 @@ def plain_form(text: str) -> str:
 
 def case_matters(word: str) -> bool:
     """Whether a run of letters would be another word in lower case, as getUser and MW would."""
-    if _CASED_WORDS.fullmatch(word):
+    if _UNITS.fullmatch(word) or _CAPITALS.fullmatch(word):
         return True
     lower = word.lower()
     is_plural_of_initials = len(word) > 3 and word[:-1].isupper() and word[-1] == "s"
@@ -83,18 +94,25 @@ def _operand_span(text: str) -> tuple[int, int]:
     return 0, 0
 
 
-def _fold_prose(text: str) -> str:
-    words = [_fold_word(word) for word in re.split(r"\s+", text)]
+def _is_shouted(prose: str) -> bool:
+    """Where every letter is a capital, none sets its word apart."""
+    words = prose.split(maxsplit=1)
+    return len(words) > 1 and prose.isupper() and all(map(str.isupper, filter(str.isalpha, prose)))
+
+
+def _fold_prose(text: str, shouted: bool) -> str:
+    words = [_fold_word(word, shouted) for word in re.split(r"\s+", text)]
     return _COMMA_BETWEEN_WORDS.sub(", ", " ".join(words))
 
 
-def _fold_word(word: str) -> str:
+def _fold_word(word: str, shouted: bool) -> str:
     if len(word) > _MAX_WORD_CHARS:
         return word
     word = plain_form(word)
     if _CODE_LIKE.search(word):
         return word
-    return _CASED_RUN.sub(lambda run: run[0] if case_matters(run[0]) else run[0].lower(), word)
+    is_kept = _UNITS.fullmatch if shouted else case_matters
+    return _CASED_RUN.sub(lambda run: run[0] if is_kept(run[0]) else run[0].lower(), word)
 
 
 def _without_final_marks(text: str) -> str:
@@ -103,8 +121,10 @@ def _without_final_marks(text: str) -> str:
     if not body.strip() or (":" in body and (OPERAND_FOLLOWS.search(body) or OPERAND_PRECEDES.search(body))):
         return text
     if body.endswith(" "):
-        # A mark that stands alone may be an argument, as in "git add ." and "cd ..".
-        return body.rstrip() if marks == "?" or "가" <= body[-2] <= "힣" else text
+        is_notation = (
+            marks.startswith(("..", "…")) or _FACTORIAL_BASE.search(body[-3:-1]) or _TAKES_A_MARK.search(body)
+        )
+        return body.rstrip() if marks == "?" or "가" <= body[-2] <= "힣" or not is_notation else text
     if marks.startswith(("!", "..", "…")) and _FACTORIAL_BASE.search(body[-2:]):
         return body + marks.rstrip("?")
     return body

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from cachetools import TTLCache
 
 from cache.semantic.batching import Worker
-from cache.semantic.guards import Doubt, Guards, Reading
+from cache.semantic.guards import Guards, Reading, RememberingGuards
 from cache.semantic.learning import (
     Calibration,
     Case,
@@ -20,8 +20,9 @@ from cache.semantic.learning import (
     decide,
     labelled_pair,
 )
+from cache.semantic.learning.threshold import Match, cosine, match_by_threshold
 from cache.semantic.records import Notes
-from cache.semantic.threshold import Match, cosine, match_by_threshold
+from cache.semantic.teaching.tuning import ScoredPair, score_pair
 
 # The only user text that the tier keeps in memory between requests.
 _MAX_READINGS, _READING_TTL_S = 4096, 30
@@ -39,31 +40,14 @@ class Ruling:
         return self.notes.case if self.notes else None
 
 
-class _RememberingGuards:
-    def __init__(self, guards: Guards) -> None:
-        self._guards = guards
-        self.readings = TTLCache[str, Reading](_MAX_READINGS, _READING_TTL_S)
-
-    def read(self, text: str) -> Reading:
-        if (reading := self.readings.get(text)) is None:
-            reading = self.readings[text] = self._guards.read(text)
-        return reading
-
-    def compare(self, a: Reading, b: Reading) -> tuple[Doubt, ...]:
-        return self._guards.compare(a, b)
-
-
 class Matcher:
     def __init__(
         self, guards: Guards, given: Container[str], settings: LearningSettings, clock: Callable[[], float]
     ) -> None:
         """`given` holds the ids of entries that no model wrote. They match by the guarded threshold alone."""
-        self._guards, self._given, self._settings, self._clock = (
-            _RememberingGuards(guards),
-            given,
-            settings,
-            clock,
-        )
+        self._readings = TTLCache[str, Reading](_MAX_READINGS, _READING_TTL_S)
+        self._guards = RememberingGuards(guards, self._readings)
+        self._given, self._settings, self._clock = given, settings, clock
         self._worker = Worker("guards")
 
     async def match(
@@ -76,9 +60,8 @@ class Matcher:
     ) -> Ruling:
         return await self._worker.run(self._match, question, neighbours, mode, calibration, may_audit)
 
-    async def doubts(self, a: str, b: str) -> tuple[Doubt, ...]:
-        guards = self._guards
-        return await self._worker.run(lambda: guards.compare(guards.read(a), guards.read(b)))
+    async def score(self, a: Question | None, b: Question | None, same: bool) -> ScoredPair:
+        return await self._worker.run(score_pair, a, b, same, self._guards)
 
     async def label(self, question: Question, other: Question, same: bool) -> Observation | None:
         return await self._worker.run(
@@ -86,7 +69,7 @@ class Matcher:
         )
 
     async def forget_old_readings(self) -> None:
-        await self._worker.run(self._guards.readings.expire)
+        await self._worker.run(self._readings.expire)
 
     async def close(self) -> None:
         await self._worker.close()

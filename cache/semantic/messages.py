@@ -6,6 +6,9 @@ from typing import Any, Literal
 
 from cache.store import Labels
 
+MAX_PAIRS = 20_000  # In one calibration.
+APPROVED_ID_START = "approved-"
+
 # Sends (tenant, model, chat request) to a served model at low priority, and returns the JSON of its answer.
 Ask = Callable[[str, str, dict[str, Any]], Awaitable[dict[str, Any]]]
 

@@ -1,5 +1,6 @@
 """The fields that the semantic tier keeps in an entry, and reading entries back as neighbours."""
 
+import asyncio
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
@@ -14,16 +15,38 @@ from cache.store.lua import script
 NOTES_FORMAT = 1
 DONE = b""  # In place of the notes once reviewed; in place of the vector when the question is too long.
 _MAX_REFUSED_CHARS = 17 * 256
+_REFUSED_KEPT_S = 90 * 86400  # After the last refusal.
 
+# Refusals lie outside the entry, under its id and its group's. So they hold for an answer that is
+# generated again, and for the rest of the group once the entry is gone.
 REFUSE = script(
     """
-local key, digest = P .. 'entry:' .. ARGV[2], ARGV[3] .. ' '
-if redis.call('EXISTS', key) == 0 then return 0 end
-local refused = redis.call('HGET', key, 'refused') or ''
-if string.find(refused, digest, 1, true) then return 0 end
-redis.call('HSET', key, 'refused', string.sub(refused .. digest, -tonumber(ARGV[4])))
-return 1
+local id, digest, max_chars, kept_s = ARGV[2], ARGV[3] .. ' ', tonumber(ARGV[4]), ARGV[5]
+local function refuse(name)
+  local key = P .. 'semantic:refused:' .. name
+  local refused = redis.call('GET', key) or ''
+  local is_new = not string.find(refused, digest, 1, true)
+  redis.call('SET', key, is_new and string.sub(refused .. digest, -max_chars) or refused, 'EX', kept_s)
+  return is_new
+end
+local is_new, group = refuse(id), redis.call('HGET', P .. 'entry:' .. id, 'group')
+if group then refuse(group) end
+return is_new and 1 or 0
 """,
+    when_full=True,
+)
+
+REFUSALS = script("""
+local function refused(name) return name and redis.call('GET', P .. 'semantic:refused:' .. name) or '' end
+local rows = {}
+for i = 2, #ARGV do
+  rows[i - 1] = refused(ARGV[i]) .. refused(redis.call('HGET', P .. 'entry:' .. ARGV[i], 'group'))
+end
+return rows
+""")
+
+REMOVE = script(
+    "if redis.call('HGET', P .. 'entry:' .. ARGV[2], 'born') == ARGV[3] then remove(ARGV[2]) end",
     when_full=True,
 )
 
@@ -108,11 +131,17 @@ class Records:
         max_age_s: float | None = None,
         deadline_s: float = BACKGROUND_DEADLINE_S,
     ) -> Nearby:
-        names = ("born", "question", self.vector_field, "group", "generic", "refused")
-        rows = await self.store.fields(ids, names, requester, max_age_s, deadline_s) if ids else []
+        if not ids:
+            return Nearby([], {})
+        names = ("born", "question", self.vector_field, "group", "generic")
+        # Sent together, the two share a round trip.
+        rows, refusals = await asyncio.gather(
+            self.store.fields(ids, names, requester, max_age_s, deadline_s),
+            self.store.link.run(REFUSALS, *ids, deadline_s=deadline_s),
+        )
         neighbours, births = [], {}
-        for id, row in zip(ids, rows, strict=True):
-            born, question, vector, group, generic, refused = row or [None] * 6
+        for id, row, refused in zip(ids, rows, refusals, strict=True):
+            born, question, vector, group, generic = row or [None] * 5
             if born and question is not None and vector:
                 births[id] = int(born)
                 neighbours.append(
@@ -122,11 +151,15 @@ class Records:
                         vector=decode_vector(vector),
                         group=group.decode() if group else id,
                         generic=bool(generic),
-                        refused_for=frozenset((refused or b"").decode().split()),
+                        refused_for=frozenset(refused.decode().split()),
                     )
                 )
         return Nearby(neighbours, births)
 
     async def refuse(self, id: str, digest: str) -> bool:
-        """Stop serving the entry for a question. False if that was known, or the entry is gone."""
-        return bool(await self.store.link.run(REFUSE, id, digest, _MAX_REFUSED_CHARS))
+        """Stop serving the entry and its group for a question. False if that was known."""
+        return bool(await self.store.link.run(REFUSE, id, digest, _MAX_REFUSED_CHARS, _REFUSED_KEPT_S))
+
+    async def remove(self, record: Record) -> None:
+        """Unless a fresh answer has taken its place."""
+        await self.store.link.run(REMOVE, record.id, record.born)

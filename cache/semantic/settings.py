@@ -1,13 +1,39 @@
 """Settings of the semantic tier. The gateway imports this, so it must stay light."""
 
-from typing import Literal, Self
+from typing import ClassVar, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
 from cache.settings import Settings
 
 
-class SemanticSettings(Settings):
+class LearningSettings(Settings):
+    """What the decisions depend on. Only `max_error` should normally need a thought."""
+
+    max_judge_calls: ClassVar[int] = 6  # For one miss or audit, controls aside.
+    max_observations: ClassVar[int] = 4000  # In a tenant's log.
+
+    threshold: float = Field(
+        0.92,
+        gt=0,
+        le=1,
+        description="The cosine that a hit needs, in `learned` mode until there is evidence.",
+    )
+    max_error: float = Field(0.02, gt=0, lt=1, description="The share of semantic hits that may be wrong.")
+    min_audit_rate: float = Field(0.02, gt=0, le=1, description="The chance that the safest hit is audited.")
+    max_audit_rate: float = Field(0.3, gt=0, le=1, description="No hit is audited with a higher chance.")
+    audit_timeout_s: float = Field(
+        3600, gt=0, description="Learned hits stop when none has been checked for this long."
+    )
+
+    @model_validator(mode="after")
+    def _audit_rates_are_ordered(self) -> Self:
+        if self.min_audit_rate > self.max_audit_rate:
+            raise ValueError("min_audit_rate is above max_audit_rate")
+        return self
+
+
+class SemanticSettings(LearningSettings):
     embedder: str = Field(
         "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
         min_length=1,
@@ -19,13 +45,6 @@ class SemanticSettings(Settings):
         description="`learned` serves what `max_error` allows; `threshold` goes by cosine and guards; "
         "`shadow` learns and measures but serves nothing.",
     )
-    threshold: float = Field(
-        0.92,
-        gt=0,
-        le=1,
-        description="The cosine that a hit needs, in `learned` mode until there is evidence.",
-    )
-    max_error: float = Field(0.02, gt=0, lt=1, description="The share of semantic hits that may be wrong.")
 
     judge: Literal["model", "equality"] = Field(
         "model", description="Who says whether two answers agree: a served model, or equality of their text."
@@ -35,11 +54,6 @@ class SemanticSettings(Settings):
     )
     judge_calls_per_minute: int = Field(
         600, ge=1, description="The most calls to the judge model in a minute, over all replicas."
-    )
-    min_audit_rate: float = Field(0.02, gt=0, le=1, description="The chance that the safest hit is audited.")
-    max_audit_rate: float = Field(0.3, gt=0, le=1, description="No hit is audited with a higher chance.")
-    audit_timeout_s: float = Field(
-        3600, gt=0, description="Learned hits stop when none has been checked for this long."
     )
     sample_rate: float = Field(
         0.02, ge=0, le=1, description="The share of hits kept for an operator to review. 0 keeps none."
@@ -63,9 +77,3 @@ class SemanticSettings(Settings):
     @classmethod
     def _accept_yaml_off(cls, mode: object) -> object:
         return "off" if mode is False else mode
-
-    @model_validator(mode="after")
-    def _audit_rates_are_ordered(self) -> Self:
-        if self.min_audit_rate > self.max_audit_rate:
-            raise ValueError("min_audit_rate is above max_audit_rate")
-        return self

@@ -17,7 +17,7 @@ from cache.semantic.embedder import Embedder, Encoder
 from cache.semantic.follower import Follower
 from cache.semantic.guards import Guards
 from cache.semantic.index import Backend, VectorIndex
-from cache.semantic.learning import NUM_NEIGHBOURS, LearningSettings, Question
+from cache.semantic.learning import NUM_NEIGHBOURS, Question
 from cache.semantic.matcher import Matcher, Ruling
 from cache.semantic.messages import Ask, Finding, Query
 from cache.semantic.records import Nearby, Records
@@ -56,29 +56,27 @@ class SemanticTier:
         load: Callable[[SemanticSettings], tuple[Encoder, Guards]] = load_models,
     ) -> None:
         self._settings, self._store, self._clock, self._load = settings, store, clock, load
-        shared = settings.model_dump(include=set(LearningSettings.model_fields))
-        self._learning = LearningSettings(**shared)
         self._judge = Judge(
             settings, ask, partial(spend_a_call, store.link, settings.judge_calls_per_minute), clock
         )
         self._num_pending = 0
         self._num_hits: Counter[str] = Counter()
-        self._models: dict[str, set[str]] = {}  # By tenant, those seen in a mode that learns.
+        self._modes: dict[str, dict[str, str]] = {}  # By tenant and model, that of the latest lookup.
         self._jobs: list[asyncio.Task[None]] = []
 
     async def start(self) -> None:
-        settings, learning, clock = self._settings, self._learning, self._clock
+        settings, clock = self._settings, self._clock
         encoder, guards = await asyncio.to_thread(self._load, settings)
         backend = await asyncio.to_thread(Backend, encoder.dimensions, encoder.device)
         self._embedder = embedder = Embedder(encoder)
         self._index = index = VectorIndex(backend, settings.max_entries)
         self._records = records = Records(self._store, encoder.version)
-        self._ledger = ledger = Ledger(self._store.link, encoder.version, learning)
+        self._ledger = ledger = Ledger(self._store.link, encoder.version, settings)
         self._samples = samples = Samples(records, settings.sample_ttl_s)
-        self._reviewer = reviewer = Reviewer(records, index, self._judge, ledger, learning, clock)
+        self._reviewer = reviewer = Reviewer(records, index, self._judge, ledger, settings, clock)
         self._follower = follower = Follower(records, index, embedder, reviewer.notice)
-        self._matcher = matcher = Matcher(guards, follower.given, learning, clock)
-        self._feedback = Feedback(embedder, index, records, matcher, ledger, samples, learning, clock)
+        self._matcher = matcher = Matcher(guards, follower.given, settings, clock)
+        self._feedback = Feedback(embedder, index, records, matcher, ledger, samples, settings, clock)
         intervals_s = [
             (follower.follow, 0.1),
             (follower.rescan_if_needed, 0.1),
@@ -118,7 +116,7 @@ class SemanticTier:
             self._num_pending -= 1
 
     async def status(self) -> dict[str, Any]:
-        tenants = sorted({*self._ledger.accounts, *self._models})
+        tenants = sorted({*self._ledger.accounts, *self._modes})
         return {
             "mode": self._settings.mode,
             "embedder": self._settings.embedder,
@@ -215,7 +213,7 @@ class SemanticTier:
             self._reviewer.learners.discard(tenant)
         else:
             self._reviewer.learners.add(tenant)
-            self._models.setdefault(tenant, set()).add(query.requester.model)
+        self._modes.setdefault(tenant, {})[query.requester.model] = query.mode
         if ruling.hit is not None:
             self._num_hits[tenant] += 1
             if (
@@ -226,9 +224,11 @@ class SemanticTier:
                 self._samples.offer(query, ruling, ruling.hit.id, nearby.born[ruling.hit.id])
 
     def _standing(self, tenant: str) -> dict[str, Any]:
-        models = self._models.get(tenant, set())
+        modes = self._modes.get(tenant, {})
+        models = [model for model, mode in modes.items() if mode != "threshold"]
         judge_failed = bool(models) and all(map(self._judge.has_failed, models))
-        return standing(self._ledger.account(tenant), self._learning, judge_failed, self._clock())
+        mode = "learned" if "learned" in modes.values() else min(modes.values(), default=self._settings.mode)
+        return standing(self._ledger.account(tenant), self._settings, judge_failed, self._clock(), mode)
 
 
 async def _repeat(job: Callable[[], Awaitable[None]], interval_s: float) -> None:

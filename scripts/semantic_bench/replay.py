@@ -4,15 +4,23 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+import faiss
 import numpy as np
 
-from cache.semantic.learning import Calibration, LearningSettings, Neighbour, Question, Reader, decide
+from cache.semantic.learning import (
+    NUM_NEIGHBOURS,
+    Calibration,
+    LearningSettings,
+    Neighbour,
+    Question,
+    Reader,
+    decide,
+)
+from cache.semantic.learning.threshold import match_by_threshold
 from cache.semantic.learning.wording import dense_part
 from cache.semantic.learning.wrong_share import Estimate
 
 from .simulation import Judge, Request, SimulatedCache
-
-_NUM_GUARDED_TRIES = 3
 
 
 @dataclass(frozen=True)
@@ -52,23 +60,38 @@ def replay_learning(
     )
 
 
-def replay_threshold(requests: Sequence[Request], threshold: float, guards: Reader | None) -> Result:
-    """Cosine alone, or with `guards` the nearest entry that they have no doubt about."""
+def replay_cosine(requests: Sequence[Request], threshold: float) -> Result:
+    """What other caches do: serve the nearest entry if it is close enough."""
     vectors = dense_part(np.stack([request.question.vector for request in requests]))
     stored_vectors = np.empty_like(vectors)
-    stored: list[Request] = []
+    labels: list[str] = []
     num_hits = num_wrong = 0
     for request, vector in zip(requests, vectors, strict=True):
-        cosines = stored_vectors[: len(stored)] @ vector
-        close = sorted(np.flatnonzero(cosines >= threshold).tolist(), key=cosines.__getitem__, reverse=True)
-        for entry in (stored[position] for position in close[:_NUM_GUARDED_TRIES]):
-            if not guards or not guards.compare(*(guards.read(r.question.text) for r in (request, entry))):
-                num_hits += 1
-                num_wrong += entry.label != request.label
-                break
+        cosines = stored_vectors[: len(labels)] @ vector
+        if labels and cosines.max() >= threshold:
+            num_hits += 1
+            num_wrong += labels[cosines.argmax()] != request.label
         else:
-            stored_vectors[len(stored)] = vector
-            stored.append(request)
+            stored_vectors[len(labels)] = vector
+            labels.append(request.label)
+    return Result(len(requests), num_hits, num_wrong)
+
+
+def replay_threshold(requests: Sequence[Request], threshold: float, guards: Reader) -> Result:
+    """The tier in `threshold` mode. An entry's id is its request's place in the stream."""
+    index = faiss.IndexFlatIP(len(requests[0].question.vector))
+    stored: list[Neighbour] = []
+    num_hits = num_wrong = 0
+    for place, request in enumerate(requests):
+        question = request.question
+        _, found = index.search(question.vector[None], NUM_NEIGHBOURS)
+        neighbours = [stored[position] for position in found[0].tolist() if position >= 0]
+        if hit := match_by_threshold(question, neighbours, guards, threshold).hit:
+            num_hits += 1
+            num_wrong += requests[int(hit.id)].label != request.label
+        else:
+            index.add(question.vector[None])
+            stored.append(Neighbour(str(place), question.text, question.vector, group=str(place)))
     return Result(len(requests), num_hits, num_wrong)
 
 

@@ -6,12 +6,10 @@ import time
 from collections import Counter, deque
 from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
-from functools import cache
 
 import faiss
 import numpy as np
 
-from cache.semantic.guards import Guards, Reading
 from cache.semantic.learning import (
     NUM_NEIGHBOURS,
     Calibration,
@@ -28,15 +26,6 @@ from cache.semantic.learning import (
     decide,
     review,
 )
-
-
-class RememberingGuards(Guards):
-    def __init__(self) -> None:
-        super().__init__()
-        self._remembered = cache(super().read)
-
-    def read(self, text: str) -> Reading:
-        return self._remembered(text)
 
 
 @dataclass(frozen=True)

@@ -6,10 +6,11 @@ from fastapi import Request
 from pydantic import BaseModel, ConfigDict, Field
 
 from cache.answers import MAX_COMPARED_CHARS
+from cache.semantic.folding import fold
+from cache.semantic.messages import APPROVED_ID_START, MAX_PAIRS
 from serve.admin.access import Served, known_tenant, router_for
 from serve.api.errors import ApiError
 
-MAX_PAIRS = 20_000
 CALIBRATION_TIMEOUT_S = 1800
 
 tenant, admin = router_for(None), router_for("admin")
@@ -21,7 +22,10 @@ class Strict(BaseModel):
 
 
 class WrongHit(Strict):
-    id: str = Field(pattern="^[0-9a-f]{32}$", description="The `key` of the reply's Cache-Status.")
+    id: str = Field(
+        pattern=f"^({APPROVED_ID_START})?[0-9a-f]{{32}}$",
+        description="The `key` of the reply's Cache-Status.",
+    )
     question: str = Field(min_length=1, max_length=MAX_COMPARED_CHARS, description="What was asked.")
 
 
@@ -44,6 +48,13 @@ class Calibration(Strict):
 @tenant.post("/v1/cache/report")
 async def report_wrong_hit(services: Served, request: Request, report: WrongHit) -> dict[str, bool]:
     """That entry is no longer served for that question."""
+    approved = services.approved.all().get(report.id)
+    if (
+        approved
+        and approved.tenant == request.state.tenant
+        and fold(approved.question) == fold(report.question)
+    ):
+        raise ApiError(409, "That answer is approved for this very question. An operator can remove it.")
     if not await services.semantic.manage("report_wrong", request.state.tenant, report.id, report.question):
         raise ApiError(404, "There is no such entry in the semantic tier.", param="id")
     return {"reported": True}

@@ -1,10 +1,12 @@
 """The semantic tier's embedder and guards in this process, for commands that work without a server."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, lru_cache
+from functools import cache
+
+from cachetools import LRUCache
 
 from cache.semantic.embedder import Encoder
-from cache.semantic.guards import Guards
+from cache.semantic.guards import Guards, RememberingGuards
 from cache.semantic.learning import Question
 from cache.semantic.settings import SemanticSettings
 from serve.cli.failure import Failure
@@ -12,9 +14,7 @@ from serve.cli.failure import Failure
 BATCH_SIZE = 32
 
 
-class LocalModels:
-    """Also a `Reader` of questions, which remembers its readings."""
-
+class LocalModels(RememberingGuards):
     def __init__(self, settings: SemanticSettings) -> None:
         from transformers.utils.logging import disable_progress_bar
 
@@ -23,8 +23,7 @@ class LocalModels:
             self.encoder = Encoder(settings)
         except (OSError, ValueError) as error:
             raise Failure(f"cannot load the embedder {settings.embedder}: {error}") from None
-        guards = Guards()
-        self.read, self.compare = lru_cache(20_000)(guards.read), guards.compare
+        super().__init__(Guards(), LRUCache(20_000))
 
     def embed(
         self, texts: Sequence[str], advance: Callable[[int], None] = lambda _: None

@@ -3,5 +3,6 @@
 from cache.semantic.guards.doubt import KINDS, Doubt
 from cache.semantic.guards.guards import Guards
 from cache.semantic.guards.reading import Reading
+from cache.semantic.guards.remembering import Reader, RememberingGuards
 
-__all__ = ["KINDS", "Doubt", "Guards", "Reading"]
+__all__ = ["KINDS", "Doubt", "Guards", "Reader", "Reading", "RememberingGuards"]

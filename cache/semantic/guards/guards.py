@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import replace
 
 from cache.semantic.folding import fold
-from cache.semantic.guards import english, korean, literals, numbers
+from cache.semantic.guards import english, korean, literals
 from cache.semantic.guards.doubt import KINDS, Doubt
 from cache.semantic.guards.english_forms import is_english
 from cache.semantic.guards.english_words import ASKS, IGNORED
@@ -12,7 +12,7 @@ from cache.semantic.guards.grammar import grammar_doubts
 from cache.semantic.guards.korean_morphemes import KoreanAnalyser
 from cache.semantic.guards.literals import Piece
 from cache.semantic.guards.order import order_doubts
-from cache.semantic.guards.reading import Reading, Sort, Term
+from cache.semantic.guards.reading import Reading
 from cache.semantic.guards.terms import letters, term_doubts, unmatched
 
 _ANALYSED = ("en", "ko")
@@ -35,29 +35,22 @@ class Guards:
         elif language == "en":
             reading = english.read(pieces)
         else:
-            reading = _read_unanalysed(language, pieces)
-        # With no analyser, or nothing but function words, only the very same words are safe.
-        is_opaque = language not in _ANALYSED or not (reading.terms or reading.persons)
+            return Reading(language, (), operand=fold(text))
+        # With nothing but function words, only the very same words are safe.
+        is_opaque = not (reading.terms or reading.persons)
         return replace(
             reading, operand=fold(text) if is_opaque else literals.operand(plain), letters=letters(plain)
         )
 
     def compare(self, a: Reading, b: Reading) -> tuple[Doubt, ...]:
         """At most one doubt of each kind, in the order of `KINDS`. Empty if one answer serves both."""
+        if a.language != b.language or a.language not in _ANALYSED:
+            # With no analyser, any changed word may be a name or a date.
+            return () if a == b else (Doubt("language", hard=True),)
         only_a, only_b = unmatched(a, b)
-        if a.language != b.language:
-            # A short English question full of rare words can be taken for another language.
-            is_unsure = {a.language, b.language} == {"en", "latin"} and 2 * len(only_a + only_b) < len(
-                a.terms + b.terms
-            )
-            if not is_unsure:
-                return (Doubt("language", hard=True),)
         is_close = not (only_a or only_b)
         doubts = [*term_doubts(a, b, only_a, only_b), *grammar_doubts(a, b, is_close=is_close)]
-        if a.language != b.language:
-            doubts.append(Doubt("language", hard=False))
-        else:
-            doubts += order_doubts(a, b, is_close=is_close)
+        doubts += order_doubts(a, b, is_close=is_close)
         if a.operand != b.operand:
             doubts.append(Doubt("quote", hard=False))
         kinds = {doubt.kind for doubt in doubts}
@@ -78,15 +71,3 @@ def _language(pieces: list[Piece]) -> str:
     common = [word for place, word in enumerate(words) if place == 0 or not word[0].isupper()]
     num_english = sum(is_english(word.lower()) for word in common)
     return "en" if num_english >= _MIN_ENGLISH_SHARE * len(common) else "latin"
-
-
-def _read_unanalysed(language: str, pieces: list[Piece]) -> Reading:
-    terms = []
-    for place, piece in enumerate(pieces):
-        if piece.sort:
-            key = numbers.number_key([piece.text]) if piece.sort is Sort.NUMBER else piece.text
-            terms.append(Term(key, piece.sort))
-        elif not piece.is_stop:
-            is_name = place > 0 and piece.text[0].isupper()
-            terms.append(Term(piece.text.lower(), Sort.NAME if is_name else Sort.CONTENT))
-    return Reading(language, tuple(terms))

@@ -10,8 +10,8 @@ from scipy.special import expit, logit
 from cache.semantic.learning.evidence import Control, Observation, Outcome, Source
 from cache.semantic.learning.judge_error import JudgeError, measure_judge
 from cache.semantic.learning.scorer import Doubles, Scorer
-from cache.semantic.learning.settings import LearningSettings
 from cache.semantic.learning.wrong_share import Estimate, Sample, drift, estimate, widest_cut
+from cache.semantic.settings import LearningSettings
 
 _EXACT_LOG_ODDS = 12.0
 _MIN_OUTCOMES = 30

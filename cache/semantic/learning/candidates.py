@@ -2,32 +2,25 @@
 
 from collections.abc import Sequence
 from functools import cache
-from typing import Protocol
 
-import numpy as np
 from msgspec.structs import replace
 
 from cache.semantic.folding import fold
-from cache.semantic.guards import Doubt, Reading
+from cache.semantic.guards import Reader
 from cache.semantic.guards.opposites import are_opposite
-from cache.semantic.guards.reading import Sort
+from cache.semantic.guards.reading import Sort, Term
+from cache.semantic.guards.terms import unmatched
 from cache.semantic.learning.evidence import Case
 from cache.semantic.learning.neighbourhood import Neighbourhood, Question
 from cache.semantic.learning.scorer import Scorer
+from cache.semantic.learning.threshold import cosine, match_by_threshold
 from cache.semantic.learning.wording import is_minimal_pair
 
 _MATTERS_OF_WORDING = ("content", "addition", "question", "person", "order", "inflection")
+_FACTS = (Sort.NUMBER, Sort.IDENTIFIER, Sort.QUOTE, Sort.TIME, Sort.NAME)
 _MAX_TRIES = 4  # Bounds the guards' work.
 _MAX_SHORT_TERMS = 2
 _UNSCORED_RISKS = {True: 0.02, False: 0.5}  # By whether the threshold is passed.
-
-
-class Reader(Protocol):
-    """`Guards`, or a wrapper that remembers readings."""
-
-    def read(self, text: str) -> Reading: ...
-
-    def compare(self, a: Reading, b: Reading) -> tuple[Doubt, ...]: ...
 
 
 class Candidates:
@@ -45,8 +38,7 @@ class Candidates:
         self._asked = asked = guards.read(question.text)
         self._reading = reading = cache(lambda position: guards.read(around.neighbours[position].text))
         self._doubts = cache(lambda position: guards.compare(asked, reading(position)))
-        digest = question.digest
-        self._refused_groups = {item.group for item in around.neighbours if digest in item.refused_for}
+        self._guards = guards
 
     def same_text(self) -> int | None:
         for position, words in enumerate(self._around.words):
@@ -54,31 +46,34 @@ class Candidates:
             if (
                 words == self._around.question_words
                 and fold(neighbour.text) == fold(self._question.text)
-                and neighbour.group not in self._refused_groups
+                and not self._around.is_refused(position)
                 and not self._doubts(position)
             ):
                 return position
         return None
 
     def within_threshold(self) -> int | None:
-        for position in np.argsort(-self._around.cosine)[:_MAX_TRIES].tolist():
-            refused = self._around.neighbours[position].group in self._refused_groups
-            if not refused and self._passes_threshold(position):
-                return int(position)
-        return None
+        neighbours = self._around.neighbours
+        hit = match_by_threshold(self._question, neighbours, self._guards, self._threshold).hit
+        return next((position for position, neighbour in enumerate(neighbours) if neighbour is hit), None)
 
     def best(self) -> int | None:
         """The member to serve from the best-supported group, unless the guards rule that group out."""
         around = self._around
         members = around.groups[0].members
-        if around.neighbours[members[0]].group in self._refused_groups:
+        if around.is_refused(members[0]):
             return None
         servable = [member for member in members[:_MAX_TRIES] if not around.neighbours[member].generic]
         if (undoubted := next((member for member in servable if not self._doubts(member)), None)) is not None:
             return undoubted
         if self._is_near_miss(members) or self._brings_new_term(members):
             return None
-        return next((member for member in servable if not any(d.hard for d in self._doubts(member))), None)
+        disputed = {term for member in members[:_MAX_TRIES] for term in self._conflicting_facts(member)}
+        for member in servable:
+            lacking, _ = unmatched(self._asked, self._reading(member))
+            if disputed.isdisjoint(lacking) and not any(doubt.hard for doubt in self._doubts(member)):
+                return member
+        return None
 
     def case(self, position: int) -> Case:
         passes = self._passes_threshold(position)
@@ -91,6 +86,16 @@ class Candidates:
             audit_rate=1.0,
         )
         return replace(case, risk=float(self._scorer.risks([case])[0])) if self._scorer else case
+
+    def _conflicting_facts(self, member: int) -> list[Term]:
+        """The question's numbers, identifiers, names and dates in whose place the member has others.
+
+        The group's answer may depend on them, so a member that is silent about them cannot stand in.
+        """
+        hard_kinds = {doubt.kind for doubt in self._doubts(member) if doubt.hard}
+        ours, theirs = unmatched(self._asked, self._reading(member))
+        sorts = {term.sort for term in theirs if term.sort in _FACTS and term.sort in hard_kinds}
+        return [term for term in ours if term.sort in sorts]
 
     def _is_near_miss(self, members: Sequence[int]) -> bool:
         """Where a doubt is all that tells the question from a member, it may be just what the asker means.
@@ -130,4 +135,5 @@ class Candidates:
         return replaces and len(ours) <= _MAX_SHORT_TERMS and any(term.sort is Sort.CONTENT for term in new)
 
     def _passes_threshold(self, position: int) -> bool:
-        return bool(self._around.cosine[position] >= self._threshold) and not self._doubts(position)
+        is_close = cosine(self._question, self._around.neighbours[position]) >= self._threshold
+        return is_close and not self._doubts(position)

@@ -6,11 +6,12 @@ from enum import StrEnum
 
 from msgspec.structs import replace
 
+from cache.semantic.guards import Reader
 from cache.semantic.learning.calibration import Calibration
-from cache.semantic.learning.candidates import Candidates, Reader
+from cache.semantic.learning.candidates import Candidates
 from cache.semantic.learning.evidence import Case
 from cache.semantic.learning.neighbourhood import Neighbour, Neighbourhood, Question
-from cache.semantic.learning.settings import LearningSettings
+from cache.semantic.settings import LearningSettings
 
 
 class Reason(StrEnum):

@@ -1,11 +1,11 @@
 """Labels from people: a client's report, an operator's verdict, a file of labelled pairs."""
 
+from cache.semantic.guards import Reader
 from cache.semantic.learning.calibration import Calibration
-from cache.semantic.learning.candidates import Reader
 from cache.semantic.learning.decision import decide
 from cache.semantic.learning.evidence import Case, Outcome, Source
 from cache.semantic.learning.neighbourhood import Neighbour, Question
-from cache.semantic.learning.settings import LearningSettings
+from cache.semantic.settings import LearningSettings
 
 
 def client_report(case: Case, *, now_s: float) -> Outcome:

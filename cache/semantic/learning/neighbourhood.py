@@ -43,8 +43,12 @@ class Question:
 
     @property
     def digest(self) -> str:
-        """Names the question in an entry's `refused_for`."""
-        return hashlib.blake2b(fold(self.text).encode(), digest_size=8).hexdigest()
+        return question_digest(self.text)
+
+
+def question_digest(text: str) -> str:
+    """Names a question in an entry's `refused_for`."""
+    return hashlib.blake2b(fold(text).encode(), digest_size=8).hexdigest()
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +59,12 @@ class Neighbour:
     group: str  # Entries whose answers were found equivalent share it. At first it is the entry's own id.
     generic: bool = False
     refused_for: frozenset[str] = frozenset()
+
+
+def refused_groups(question: Question, neighbours: Sequence[Neighbour]) -> set[str]:
+    """An answer that was wrong for the question speaks for its whole group."""
+    digest = question.digest
+    return {neighbour.group for neighbour in neighbours if digest in neighbour.refused_for}
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,6 +83,7 @@ class Neighbourhood:
 
     def __init__(self, question: Question, neighbours: Sequence[Neighbour]) -> None:
         self.neighbours = neighbours
+        self._refused_groups = refused_groups(question, neighbours)
         self.question_words = words_of(question.text)
         self.words = [words_of(neighbour.text) for neighbour in neighbours]
         dense = dense_part(np.stack([question.vector, *(neighbour.vector for neighbour in neighbours)]))
@@ -105,6 +116,9 @@ class Neighbourhood:
         asked = table[0] > 0
         self._has_gram = table[1:, asked] > 0
         self._gram_weight = rarity[asked] / rarity[asked].sum()
+
+    def is_refused(self, position: int) -> bool:
+        return self.neighbours[position].group in self._refused_groups
 
     def group_of(self, position: int) -> Group:
         return next(group for group in self.groups if position in group.members)

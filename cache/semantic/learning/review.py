@@ -13,8 +13,8 @@ from cache.semantic.learning.decision import Decision
 from cache.semantic.learning.evidence import Control, Observation, Outcome, Source
 from cache.semantic.learning.generic import sounds_generic
 from cache.semantic.learning.neighbourhood import Group, Neighbour, Neighbourhood
-from cache.semantic.learning.settings import LearningSettings
 from cache.semantic.learning.wording import dense_part
+from cache.semantic.settings import LearningSettings
 
 _MAX_GROUPS = 4
 _MAX_VERDICTS_PER_GROUP = 3
@@ -127,11 +127,13 @@ class _Trial:
         )
 
     def hear_groups(self, candidate_only: bool) -> Generator[Comparison, bool | None, list[_Hearing]]:
-        """The candidate's group comes first, if there is a candidate."""
+        """The candidate's group comes first. No verdict outweighs a refusal, so such groups are not heard."""
         position = self.decision.position
         first = self.around.groups[0] if position is None else self.around.group_of(position)
         others = [] if candidate_only else [group for group in self.around.groups if group is not first]
-        hearings = [self._open(group) for group in (first, *others)]
+        hearings = [
+            self._open(group) for group in (first, *others) if not self.around.is_refused(group.members[0])
+        ]
         for rank, hearing in enumerate(hearings[:_MAX_GROUPS]):
             # Once a home is found, only a strong rival may be another part of the same group.
             min_support = _MIN_SUPPORT * (2 if any(earlier.agrees for earlier in hearings[:rank]) else 1)
@@ -146,6 +148,8 @@ class _Trial:
     def record_outcome(self, hearing: _Hearing, lesson: Lesson) -> None:
         case, candidate = self.decision.case, self.decision.candidate
         if case is None or candidate is None or (lesson.generic and hearing.agrees):
+            return
+        if self.decision.position not in hearing.group.members:  # Refused since the lookup.
             return
         source = Source.AUDIT if case.hit else Source.MISS
         right = True if hearing.identical else None

@@ -3,25 +3,27 @@
 import asyncio
 import random
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
 from typing import Any
 
 from cache.semantic.embedder import Embedder
+from cache.semantic.folding import fold
 from cache.semantic.index import VectorIndex
 from cache.semantic.learning import (
     NUM_NEIGHBOURS,
+    Case,
     LearningSettings,
     Observation,
     Question,
     client_report,
     operator_verdict,
 )
+from cache.semantic.learning.neighbourhood import question_digest
 from cache.semantic.matcher import Matcher
-from cache.semantic.records import Records
+from cache.semantic.messages import APPROVED_ID_START
+from cache.semantic.records import Record, Records
 from cache.semantic.teaching.ledger import Ledger
 from cache.semantic.teaching.samples import Samples
-from cache.semantic.teaching.tuning import ScoredPair, curve, recommend
-from cache.semantic.threshold import cosine
+from cache.semantic.teaching.tuning import calibration_report
 
 
 class Feedback:
@@ -41,26 +43,23 @@ class Feedback:
 
     async def report_wrong(self, tenant: str, entry_id: str, text: str) -> bool:
         entry = (await self._records.read([entry_id])).get(entry_id)
-        if entry is None or entry.tenant != tenant or (question := await self._embedder.embed(text)) is None:
+        if entry is None or entry.tenant != tenant:
             return False
-        ids = await self._index.search(entry.partition, question.vector, NUM_NEIGHBOURS)
-        nearby = await self._records.nearby(ids)
-        calibration = self._ledger.account(tenant).calibration
-        ruling = await self._matcher.match(
-            question, nearby.neighbours, "learned", calibration, may_audit=False
-        )
-        # A report is evidence only once, and only about a hit that would really be served.
-        is_new = await self._records.refuse(entry_id, question.digest)
-        if is_new and ruling.case and ruling.hit and ruling.hit.id == entry_id:
-            await self._record(tenant, [client_report(ruling.case, now_s=self._clock())])
+        case = await self._case_served(entry, text)
+        # A report is evidence only once.
+        if await self._stop_serving(entry, text) and case:
+            await self._record(tenant, [client_report(case, now_s=self._clock())])
         return True
 
     async def review(self, sample_id: str, correct: bool) -> bool:
-        if (hit := await self._samples.take(sample_id)) is None:
+        if (hit := await self._samples.get(sample_id)) is None:
             return False
         question, other = await self._embedder.embed_many([hit.sample.question, hit.served.question])
-        if question and not correct:
-            await self._records.refuse(hit.served.id, question.digest)
+        # The sample goes last, so that the operator can try again if Redis fails before then.
+        if not correct:
+            await self._stop_serving(hit.served, hit.sample.question)
+        if not await self._samples.take(hit):
+            return False
         if hit.case is not None:
             await self._record(hit.sample.tenant, [operator_verdict(hit.case, correct, now_s=self._clock())])
         elif question and other and (label := await self._matcher.label(question, other, correct)):
@@ -73,24 +72,29 @@ class Feedback:
         texts = list({text for a, b, _ in pairs for text in (a, b)})
         questions = dict(zip(texts, await self._embedder.embed_many(texts), strict=True))
         embedded = [(questions[a], questions[b], same) for a, b, same in pairs]
-        scored = [await self._score(*pair) for pair in embedded]
-        points = await asyncio.to_thread(curve, scored)
-        best = recommend(points, self._settings.max_error)
-        return {
-            "pairs": [asdict(pair) for pair in scored],
-            "curve": [asdict(point) for point in points],
-            "max_error": self._settings.max_error,
-            "recommended_threshold": best.threshold if best else None,
-            "num_too_long": sum(pair.similarity is None for pair in scored),
-            "num_stored": await self._store_labels(tenant, embedded) if store else 0,
-        }
+        scored = [await self._matcher.score(*pair) for pair in embedded]
+        num_stored = await self._store_labels(tenant, embedded) if store else 0
+        return await asyncio.to_thread(calibration_report, scored, self._settings.max_error, num_stored)
 
-    async def _score(self, a: Question | None, b: Question | None, same: bool) -> ScoredPair:
-        if a is None or b is None:
-            return ScoredPair(same, None, [])
-        return ScoredPair(
-            same, cosine(a, b), [doubt.kind for doubt in await self._matcher.doubts(a.text, b.text)]
+    async def _case_served(self, entry: Record, text: str) -> Case | None:
+        """None unless a lookup would really serve that entry for the text."""
+        if (question := await self._embedder.embed(text)) is None:
+            return None
+        ids = await self._index.search(entry.partition, question.vector, NUM_NEIGHBOURS)
+        nearby = await self._records.nearby(ids)
+        calibration = self._ledger.account(entry.tenant).calibration
+        ruling = await self._matcher.match(
+            question, nearby.neighbours, "learned", calibration, may_audit=False
         )
+        return ruling.case if ruling.hit and ruling.hit.id == entry.id else None
+
+    async def _stop_serving(self, entry: Record, text: str) -> bool:
+        """False if the entry was already known to be wrong for the text."""
+        is_new = await self._records.refuse(entry.id, question_digest(text))
+        # The gateway serves an entry for its own question without asking the tier, so it has to go.
+        if fold(text) == fold(entry.question) and not entry.id.startswith(APPROVED_ID_START):
+            await self._records.remove(entry)
+        return is_new
 
     async def _store_labels(
         self, tenant: str, pairs: Sequence[tuple[Question | None, Question | None, bool]]

@@ -21,7 +21,7 @@ from cache.semantic.learning import (
     Reason,
     review,
 )
-from cache.semantic.learning.neighbourhood import Neighbourhood
+from cache.semantic.learning.neighbourhood import Neighbourhood, refused_groups
 from cache.semantic.messages import EngineBusy
 from cache.semantic.records import DONE, Notes, Record, Records, decode_vector
 from cache.semantic.teaching.agenda import Agenda, Line
@@ -117,7 +117,11 @@ class Reviewer:
             now_s=self._clock(),
             controls=controls,
         )
-        await self._write_back(record, question, await self._put_to_judge(record, steps), others)
+        lesson = await self._put_to_judge(record, steps)
+        if lesson.group is None and record.id in refused_groups(question, neighbours):
+            # A group bears its first entry's id, so that entry would be back in it once generated again.
+            lesson.group = f"{record.id}.{record.born}"
+        await self._write_back(record, question, lesson, others)
 
     async def _comparable(self, record: Record, ids: list[str]) -> tuple[list[Neighbour], dict[str, Record]]:
         """Of two entries that both wait for review, the younger is the one that looks at the other."""

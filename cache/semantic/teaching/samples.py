@@ -118,12 +118,12 @@ class Samples:
             )
         return hits
 
-    async def take(self, id: str) -> SampledHit | None:
-        """Of several callers, one gets it."""
-        for hit in await self._read([id]):
-            if await self._store.link.run(TAKE, hit.sample.tenant, id):
-                return hit
-        return None
+    async def get(self, id: str) -> SampledHit | None:
+        return next(iter(await self._read([id])), None)
+
+    async def take(self, hit: SampledHit) -> bool:
+        """Removes the sample. Of several callers, one gets True."""
+        return bool(await self._store.link.run(TAKE, hit.sample.tenant, hit.id))
 
     async def _read(self, ids: list[str]) -> list[SampledHit]:
         rows = zip(ids, await self._store.fields(ids, [_FIELD]), strict=True)

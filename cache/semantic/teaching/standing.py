@@ -7,8 +7,10 @@ from cache.semantic.teaching.ledger import Account
 
 
 def why_no_learned_hits(
-    calibration: Calibration, settings: LearningSettings, judge_failed: bool, now_s: float
+    calibration: Calibration, settings: LearningSettings, judge_failed: bool, now_s: float, mode: str
 ) -> str | None:
+    if mode != "learned":
+        return f"the mode is {mode}"
     if judge_failed:
         return "the judge failed its self-test"
     if not calibration.judge.trusted:
@@ -23,11 +25,11 @@ def why_no_learned_hits(
 
 
 def standing(
-    account: Account, settings: LearningSettings, judge_failed: bool, now_s: float
+    account: Account, settings: LearningSettings, judge_failed: bool, now_s: float, mode: str = "learned"
 ) -> dict[str, Any]:
     calibration = account.calibration
     estimate, judge = calibration.estimate, calibration.judge
-    why_not = why_no_learned_hits(calibration, settings, judge_failed, now_s)
+    why_not = why_no_learned_hits(calibration, settings, judge_failed, now_s, mode)
     return {
         "learned_hits": why_not is None,
         "why_not": why_not,

@@ -1,9 +1,14 @@
 """From labelled pairs to hits against errors by threshold, and the threshold to recommend."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
+from typing import Any
 
 from scipy.special import betaincinv
+
+from cache.semantic.guards import Reader
+from cache.semantic.learning import Question
+from cache.semantic.learning.threshold import cosine
 
 _THRESHOLDS = [percent / 100 for percent in range(50, 101)]
 
@@ -27,6 +32,27 @@ class Point:
     wrong_share_high: float  # One-sided, at 95%.
     num_unguarded_hits: int
     num_unguarded_wrong: int
+
+
+def score_pair(a: Question | None, b: Question | None, same: bool, guards: Reader) -> ScoredPair:
+    if a is None or b is None:
+        return ScoredPair(same, None, [])
+    doubts = guards.compare(guards.read(a.text), guards.read(b.text))
+    return ScoredPair(same, cosine(a, b), [doubt.kind for doubt in doubts])
+
+
+def calibration_report(pairs: Sequence[ScoredPair], max_error: float, num_stored: int = 0) -> dict[str, Any]:
+    """What `POST /admin/semantic/calibrate` answers, and `warmfront calibrate` shows."""
+    points = curve(pairs)
+    best = recommend(points, max_error)
+    return {
+        "pairs": [asdict(pair) for pair in pairs],
+        "curve": [asdict(point) for point in points],
+        "max_error": max_error,
+        "recommended_threshold": best.threshold if best else None,
+        "num_too_long": sum(pair.similarity is None for pair in pairs),
+        "num_stored": num_stored,
+    }
 
 
 def curve(pairs: Sequence[ScoredPair]) -> list[Point]:

@@ -7,11 +7,11 @@ from typing import NamedTuple, TypeVar
 
 from cache.answers import MAX_COMPARED_CHARS
 from cache.semantic.folding import fold, plain_form
+from cache.semantic.messages import MAX_PAIRS
 from serve.cli.failure import Failure
 from serve.cli.output import counted, note
 from serve.cli.reading import Row, read_rows
 
-MAX_PAIRS = 20_000  # The most that the server takes.
 COLUMNS = {
     "a": ("question1", "question a", "sentence1", "text1", "text a", "q1", "질문1", "문장1"),
     "b": ("question2", "question b", "sentence2", "text2", "text b", "q2", "질문2", "문장2"),

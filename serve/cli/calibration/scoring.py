@@ -1,7 +1,6 @@
 """The part of a calibration that runs the embedder in this process."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
 from typing import Any
 
 import numpy as np
@@ -9,8 +8,7 @@ import numpy as np
 from cache.semantic.learning import Question
 from cache.semantic.learning.wording import dense_part
 from cache.semantic.settings import SemanticSettings
-from cache.semantic.teaching.tuning import ScoredPair, curve, recommend
-from cache.semantic.threshold import cosine
+from cache.semantic.teaching.tuning import calibration_report, score_pair
 from serve.cli.calibration.labels import Log, Pair
 from serve.cli.local_models import local_models
 from serve.cli.output import progress
@@ -40,32 +38,17 @@ class Scorer:
         return pairs
 
     def report(self, pairs: Sequence[Pair]) -> dict[str, Any]:
-        """What `POST /admin/semantic/calibrate` answers."""
         self._embed({text for pair in pairs for text in (pair.a, pair.b)})
         scored = []
         with progress("Comparing", len(pairs)) as advance:
             for pair in pairs:
-                scored.append(self._score(pair))
+                scored.append(
+                    score_pair(self._questions[pair.a], self._questions[pair.b], pair.same, self._models)
+                )
                 advance(1)
-        points = curve(scored)
-        best = recommend(points, self._settings.max_error)
-        return {
-            "pairs": [asdict(pair) for pair in scored],
-            "curve": [asdict(point) for point in points],
-            "max_error": self._settings.max_error,
-            "recommended_threshold": best.threshold if best else None,
-            "num_too_long": sum(pair.similarity is None for pair in scored),
-            "num_stored": 0,
-        }
+        return calibration_report(scored, self._settings.max_error)
 
     def _embed(self, texts: set[str]) -> None:
         new = sorted(texts - self._questions.keys())
         with progress("Embedding", len(new)) as advance:
             self._questions |= self._models.embed(new, advance)
-
-    def _score(self, pair: Pair) -> ScoredPair:
-        a, b, models = self._questions[pair.a], self._questions[pair.b], self._models
-        if a is None or b is None:
-            return ScoredPair(pair.same, None, [])
-        doubts = models.compare(models.read(a.text), models.read(b.text))
-        return ScoredPair(pair.same, cosine(a, b), [doubt.kind for doubt in doubts])

@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterable
 
 from cache.semantic.index import Backend, Row, VectorIndex
 from cache.semantic.learning import NUM_NEIGHBOURS, Neighbour, Question
+from cache.semantic.learning.threshold import match_by_threshold
 from cache.semantic.records import decode_vector, encode_vector
 from cache.semantic.settings import SemanticSettings
-from cache.semantic.threshold import match_by_threshold
 from serve.cli.local_models import local_models
 
 

@@ -28,6 +28,12 @@ from cache.semantic.folding import fold
         ("How Do I Reverse A List?", "How do I reverse A List"),
         ("Reset my iPhone", "reset my iphone"),
         ("What's Bob's job? It's odd", "what's bob's job? it's odd"),
+        ("What is HTML?", "what is html"),
+        ("Who wrote Hamlet?", "WHO WROTE HAMLET?"),
+        ("Is it free?", "IS IT FREE?"),
+        ("Who are the main characters in Hamlet?", "who are the main characters in hamlet?"),
+        ("What is the capital of France?", "What is the capital of France !"),
+        ("What is the capital of France?", "what is the capital of france ."),
     ],
 )
 def test_spellings_of_one_question_fold_alike(a, b):
@@ -63,6 +69,13 @@ def test_spellings_of_one_question_fold_alike(a, b):
         ("아버지가 방에", "아버지 가방에"),
         ("Maße", "Masse"),
         ("?", "!"),
+        ("What does PATH do?", "What does path do?"),
+        ("IT 부서 연락처", "it 부서 연락처"),
+        ("5 MW IN WATTS", "5 mw in watts"),
+        ("How many characters in a  b", "How many characters in a b"),
+        ("What is the meaning of !", "What is the meaning of ?"),
+        ("What is 5 !", "What is 5"),
+        ("Explain docker build .", "Explain docker build"),
     ],
 )
 def test_what_may_carry_meaning_is_kept(a, b):

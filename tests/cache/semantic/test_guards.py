@@ -86,6 +86,8 @@ def test_the_basic_rewordings_reach_the_default_threshold():
         ("Why was my card declined?", "Why was my card blocked?", "content", False),
         ("How do I reset my password?", "How do I reset my admin password?", "addition", False),
         ("페북 탈퇴 방법", "페이스북 탈퇴 방법", "name", False),
+        ("¿Está abierta la tienda el lunes?", "¿Está abierta la tienda el martes?", "language", True),
+        ("What does PATH do?", "What does path do?", "identifier", True),
         ("Who is the CEO?", "Who was the CEO?", "inflection", False),
     ],
 )

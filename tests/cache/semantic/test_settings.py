@@ -5,7 +5,6 @@ import pytest
 import yaml
 from pydantic import ValidationError
 
-from cache.semantic.learning import LearningSettings
 from cache.semantic.settings import SemanticSettings
 
 
@@ -23,11 +22,6 @@ def test_a_threshold_alone_leaves_the_mode():
 def test_wrong_settings_are_refused(wrong):
     with pytest.raises(ValidationError):
         SemanticSettings(**wrong)
-
-
-def test_defaults_are_those_that_the_benchmark_measures():
-    shared = SemanticSettings().model_dump(include=set(LearningSettings.model_fields))
-    assert LearningSettings(**shared) == LearningSettings()
 
 
 def test_the_gateway_loads_no_models():

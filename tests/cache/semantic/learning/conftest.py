@@ -3,8 +3,8 @@ from functools import cache
 import pytest
 from sentence_transformers import SentenceTransformer
 
+from cache.semantic.guards import Guards, RememberingGuards
 from cache.semantic.learning import Question, index_vector
-from scripts.semantic_bench.simulation import RememberingGuards
 
 
 @pytest.fixture(scope="session")
@@ -25,4 +25,4 @@ def question(embed_all):
 
 @pytest.fixture(scope="session")
 def guards():
-    return RememberingGuards()
+    return RememberingGuards(Guards(), {})

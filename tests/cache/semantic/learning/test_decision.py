@@ -46,6 +46,25 @@ def test_an_answer_is_refused_only_for_the_question_it_was_wrong_for(ask, questi
     assert ask(STORED, refused_for=refused_for).hit is not None
 
 
+@pytest.mark.parametrize(("amount", "served"), [(9000, False), (500, True)])
+def test_a_vaguer_member_does_not_stand_in_for_one_with_another_number(question, guards, amount, served):
+    group = [
+        Neighbour(text, text, question(text).vector, "fees")
+        for text in (
+            "How much does it cost to send 500 euros abroad?",
+            "What are the charges for sending money to another country?",
+        )
+    ]
+    asked = question(f"What would I pay if I transferred {amount} euros overseas?")
+    decision = decide(asked, group, guards, Calibration(), SETTINGS, now_s=0, draw=1)
+    assert (decision.candidate is not None) == served
+
+
+def test_a_language_with_no_analyser_has_no_learned_hits(ask):
+    decision = ask("¿Abren la tienda el martes por la tarde?", "¿A qué hora abre la tienda el lunes?")
+    assert (decision.reason, decision.case) == (Reason.GUARDED, None)
+
+
 def test_audits_follow_the_draw_and_shadow_audits_every_hit(ask):
     assert ask(ASKED, draw=0.01).audit and not ask(ASKED).audit
     shadowed = ask(ASKED, shadow=True)

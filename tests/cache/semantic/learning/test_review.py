@@ -16,8 +16,17 @@ UNRELATED = ["Who won the 1998 World Cup?", "Give me a lasagne recipe", "Why do 
 def run(question, guards):
     """Reviews a fresh answer among entries given as (text, group, answer). Returns lesson and calls."""
 
-    def run(entries, answer, judge, controls=None):
-        neighbours = [Neighbour(text, text, question(text).vector, group) for text, group, _ in entries]
+    def run(entries, answer, judge, controls=None, refused=()):
+        neighbours = [
+            Neighbour(
+                text,
+                text,
+                question(text).vector,
+                group,
+                refused_for={question(ASKED).digest} if text in refused else set(),
+            )
+            for text, group, _ in entries
+        ]
         decision = decide(question(ASKED), neighbours, guards, NOISY, SETTINGS, now_s=0, draw=0)
         answers = {text: stored for text, _, stored in entries}
         steps = review(decision, answer, answers, NOISY, SETTINGS, now_s=0, controls=controls)
@@ -60,6 +69,18 @@ def test_an_answer_that_fits_two_groups_merges_them(run):
     assert (lesson.group, lesson.regrouped) == ("a", {PASSWORD[2]: "a"})
 
 
+@pytest.mark.parametrize("answer", ["Use the link.", f"Answer to {PASSWORD[1]}"])
+def test_a_group_refused_for_the_question_is_neither_heard_nor_joined(run, answer):
+    lesson, calls = run(one_group(), answer, lambda call: True, refused=[PASSWORD[0]])
+    assert (lesson.group, lesson.observations, calls) == (None, [], [])
+
+
+def test_being_sent_to_support_alike_joins_nothing(run):
+    reply = "Please contact our support team."
+    lesson, _ = run([("How do I close my account?", "close", reply)], reply, lambda call: True)
+    assert lesson.generic and lesson.group is None
+
+
 def test_a_dropped_verdict_ends_the_calls_and_labels_nothing(run):
     lesson, calls = run(one_group(), "Use the link.", lambda call: None)
     assert (len(calls), lesson.group) == (1, None)
@@ -98,6 +119,16 @@ def test_controls_compare_a_further_member_and_a_stranger(run, question):
         ("I'm sorry, but I am unable to answer that.", True),
         ("죄송합니다. 도와드릴 수 없습니다.", True),
         ("Yes.", True),
+        ("Please contact our support team.", True),
+        ("I couldn't find that in the provided documents.", True),
+        ("The provided context does not mention this.", True),
+        ("Sorry, something went wrong. Please try again later.", True),
+        ("죄송합니다. 관련 정보를 찾을 수 없습니다.", True),
+        ("고객센터로 문의해 주세요.", True),
+        ("잠시 후 다시 시도해 주세요.", True),
+        ("Tap Close under Settings. If that fails, contact our support team.", False),
+        ("If you can't find your card, freeze it in the app.", False),
+        ("주문 내역에서 환불을 신청하세요. 안 되면 고객센터로 문의해 주세요.", False),
         ("No, you can't return opened items.", False),
         ("환불은 주문 내역에서 신청하세요.", False),
     ],

@@ -3,6 +3,8 @@ import json
 
 import pytest
 
+from cache.link import RedisUnavailable
+from cache.semantic.records import Records
 from cache.semantic.teaching import samples as samples_module
 from cache.semantic.teaching.tuning import ScoredPair, curve, recommend
 from cache.store.purge import Selector, purge
@@ -47,6 +49,47 @@ async def test_an_operators_verdict_is_a_label(site, mode, correct):
     assert not await tier.review(sample["id"], correct)
     assert await num_outcomes(tier) == 1 and await tier.samples(None) == []
     assert ((await site.find(tier, PARAPHRASE, mode)).entry_id is not None) == correct
+
+
+async def test_a_report_on_an_entrys_own_question_removes_it(site):
+    tier = await site.replica()
+    _, id = await site.ask(tier, FRANCE)
+    assert await tier.report_wrong("acme", id, FRANCE.lower())
+    assert await site.store.fields([id], ["body"]) == [None]
+
+
+async def test_a_verdict_on_an_entrys_own_question_removes_it(site):
+    tier = await site.replica()
+    _, id = await site.ask(tier, FRANCE)
+    await site.find(tier, FRANCE.lower())
+    [sample] = await site.until(lambda: tier.samples("acme"))
+    assert await tier.review(sample["id"], correct=False)
+    assert await site.store.fields([id], ["body"]) == [None]
+
+
+async def test_a_refusal_outlives_the_entry(site, redis_server):
+    tier = await site.replica()
+    id = await site.put(FRANCE, fields={"group": "paris"})
+    await tier.report_wrong("acme", id, PARAPHRASE)
+    await site.put(FRANCE)
+    assert (await site.find(tier, PARAPHRASE)).reason == "refused"
+    await purge(site.store, Selector(id=id))
+    await site.put("What's the capital of France?", fields={"group": "paris"})
+    assert (await site.find(tier, PARAPHRASE)).reason == "refused"
+    assert all(redis_server.client.ttl(key) != -1 for key in redis_server.client.scan_iter())
+
+
+async def test_a_verdict_that_redis_did_not_take_can_be_given_again(site, monkeypatch):
+    async def fail(*_):
+        raise RedisUnavailable
+
+    tier = await site.replica()
+    sample = await sampled_hit(site, tier)
+    with monkeypatch.context() as patch, pytest.raises(RedisUnavailable):
+        patch.setattr(Records, "refuse", fail)
+        await tier.review(sample["id"], correct=False)
+    assert await tier.review(sample["id"], correct=False)
+    assert (await site.find(tier, PARAPHRASE)).reason == "refused"
 
 
 @pytest.mark.parametrize(("user", "text"), [("ann", FRANCE), ("bob", PARAPHRASE)])

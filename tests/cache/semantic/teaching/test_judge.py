@@ -67,6 +67,15 @@ async def test_a_failed_self_test_stands_for_an_hour(site, reply):
     assert await judge.is_trusted("acme", "chat")
 
 
+async def test_a_judge_whose_calls_are_all_refused_fails_its_self_test(site):
+    async def refused(tenant, model, body):
+        return {}
+
+    judge = Judge(SemanticSettings(), refused, partial(spend_a_call, site.store.link, 100))
+    assert not await judge.is_trusted("acme", "chat")
+    assert judge.status()["self_tests"]["chat"]["passed"] is False
+
+
 async def test_replicas_share_one_budget(site):
     await judge_at(site, budget=3).compare("acme", "chat", SAME)
     with pytest.raises(BudgetSpent):

@@ -2,6 +2,8 @@ import asyncio
 import random
 from collections import Counter
 
+import pytest
+
 from cache.semantic import tier as tier_module
 from cache.store.purge import Selector, purge
 
@@ -140,6 +142,25 @@ async def test_an_audit_that_disagrees_withdraws_the_hit(site, monkeypatch):
     await standing(site, tier, num_audits=1)
     await purge(site.store, Selector(id=fresh))
     assert (await site.find(tier, PARAPHRASE, "learned")).reason == "refused"
+
+
+@pytest.mark.parametrize("mode", ["shadow", "threshold"])
+async def test_the_status_gives_the_mode_as_the_reason_for_no_learned_hits(site, mode):
+    tier = await site.replica()
+    await site.find(tier, FRANCE, mode)
+    await standing(site, tier, learned_hits=False, why_not=f"the mode is {mode}")
+
+
+async def test_a_regenerated_first_entry_is_not_back_in_a_group_refused_for_it(site):
+    tier = await site.replica()
+    _, first = await site.ask(tier, REFUND, "See Orders. #refund", "learned")
+    _, second = await site.ask(tier, MONEY_BACK, "Under Orders. #refund", "learned")
+    await site.reviewed(tier)
+    assert await group_of(site, second) == first
+    assert await tier.report_wrong("acme", first, REFUND)
+    assert (await site.ask(tier, REFUND, "Look in Orders. #refund", "learned"))[1] == first
+    await site.reviewed(tier)
+    assert await group_of(site, first) != await group_of(site, second)
 
 
 async def test_shadow_mode_measures_and_serves_nothing(site):

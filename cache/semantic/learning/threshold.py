@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from cache.semantic.guards import Doubt
-from cache.semantic.learning import Neighbour, Question, Reader
+from cache.semantic.guards import Doubt, Reader
+from cache.semantic.learning.neighbourhood import Neighbour, Question, refused_groups
 from cache.semantic.learning.wording import dense_part
 
 _MAX_TRIES = 4  # Bounds the guards' work.
@@ -35,8 +35,7 @@ def match_by_threshold(
     if not neighbours:
         return Match("empty")
     cosines = dense_part(np.stack([item.vector for item in neighbours])) @ dense_part(question.vector)
-    digest = question.digest
-    refused_groups = {item.group for item in neighbours if digest in item.refused_for}
+    refused = refused_groups(question, neighbours)
     misses = []
     for position in np.argsort(-cosines)[:_MAX_TRIES].tolist():
         neighbour = neighbours[position]
@@ -44,7 +43,7 @@ def match_by_threshold(
         if similarity < threshold:
             misses.append(Match("far", None, similarity))
             break
-        if neighbour.group in refused_groups:
+        if neighbour.group in refused:
             misses.append(Match("refused", None, similarity))
         elif doubts := guards.compare(guards.read(question.text), guards.read(neighbour.text)):
             misses.append(Match(guard_reason(doubts), None, similarity))
