@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from urllib.parse import urlsplit
 
 from cache.answers import Inquiry
@@ -73,7 +74,7 @@ class Call:
         users = (user,) if user else ()
         labels = Labels(tenant, self.model.name, controls.namespace, self.prompt, controls.all_tags, users)
         id = key_of(audience, self.dialect.for_key(self.body))
-        return Inquiry(audience, id, labels, plan, self.exchange.budget, self._context)
+        return Inquiry(audience, id, labels, plan, self.exchange.budget, partial(self._context, audience))
 
     def job(self) -> Job:
         body = engine_body(self.dialect.for_engine(self.body), self.exchange.kv_group)
@@ -81,20 +82,21 @@ class Call:
         text = self.dialect.prefix_text(self.body)
         return Job(self.dialect.path, body, text, affinity if isinstance(affinity, str) else None)
 
-    def _context(self) -> Json:
-        context = self.dialect.context(self.dialect.for_key(self.body), self.policy.context_turns)
+    def _context(self, audience: Audience) -> Json:
+        request = self.dialect.context(self.dialect.for_key(self.body), self.policy.context_turns)
+        # As a key, since only at the top level are `user` and `stream` ignored and schemas kept in order.
+        context: Json = {"request": key_of(audience, request)}
         if self.policy.context_turns is not None and self.prompt_turns:
             # Few-shot turns look like earlier turns, but belong to the prompt, which always has to match.
-            context = {"request": context, "few_shot": list(self.prompt_turns)}
+            context["few_shot"] = list(self.prompt_turns)
         query, documents = self.controls.query, self.controls.context
         if query is None:
             return context
         before, found, after = (self.view.question or "").rpartition(query)
         if documents is None:
             # With no ids to stand in for it, the retrieved text itself has to match.
-            return {"request": context, "around": [before, bool(found), after]}
-        return {
-            "request": context,
+            return context | {"around": [before, bool(found), after]}
+        return context | {
             "documents": [[item.id, item.version] for item in documents],
             # A company's phone number is the same for every asker; a customer's is not.
             "details": identifying_details(f"{before}\n{after}"),
