@@ -5,6 +5,7 @@ import fcntl
 import hashlib
 import os
 import shutil
+import subprocess
 import tempfile
 from contextlib import suppress
 from pathlib import Path
@@ -63,9 +64,8 @@ class PrivateRedis:
     async def __del__(self) -> None:
         if hasattr(self, "_supervisor"):
             self._supervisor.cancel()
-            if self._process.returncode is None:
-                self._process.terminate()
-            await self._process.wait()
+            self._process.terminate()
+            await asyncio.to_thread(self._process.wait)
 
     async def _take_lock(self) -> None:
         """After a config update, our predecessor needs a moment to let go."""
@@ -100,10 +100,11 @@ class PrivateRedis:
             "maxmemory-policy": "volatile-lru",
         }
         words = [word for name, value in options.items() for word in (f"--{name}", str(value))]
-        self._process = await asyncio.create_subprocess_exec(find_redis_server(), *words)
+        # uvloop's subprocesses would inherit Ray's sockets, and hold them open after this replica has died.
+        self._process = subprocess.Popen([find_redis_server(), *words])  # noqa: ASYNC220
         async with Redis.from_url(f"unix://{unannounced}") as client:
             while not await _answers(client):
-                if self._process.returncode is not None:
+                if self._process.poll() is not None:
                     raise ConfigError(f"redis-server stopped at start; see {self._folder / 'redis.log'}")
                 await asyncio.sleep(0.02)
             if stopped_cleanly:
@@ -113,7 +114,7 @@ class PrivateRedis:
 
     async def _restart_whenever_it_dies(self) -> None:
         while True:
-            await self._process.wait()
+            await asyncio.to_thread(self._process.wait)
             # Ctrl-C reaches Redis before it reaches us: do not restart it just to be killed.
             await asyncio.sleep(3 if self._process.returncode == 0 else 0)
             await self._start()
