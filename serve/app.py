@@ -23,6 +23,8 @@ from serve.settings import AppSettings, ConfigError, ModelSettings, read_setting
 
 # Hits and misses share a gateway's request slots. Misses are bounded, and so many more are kept for hits.
 SLOTS_FOR_HITS = 2048
+# Serve's throughput mode would hold log records back until it has a thousand.
+UNBUFFERED_LOGS = {"env_vars": {"RAY_SERVE_REQUEST_PATH_LOG_BUFFER_SIZE": "1"}}
 
 
 def build(args: Mapping[str, Any]) -> Application:
@@ -105,7 +107,7 @@ def _deployment(body: type, name: str, num_gpus: float = 0, **options: Any) -> A
         body,
         name=name,
         # Reserving cores would only keep the application from starting on a small machine.
-        ray_actor_options={"num_cpus": 0, "num_gpus": num_gpus},
+        ray_actor_options={"num_cpus": 0, "num_gpus": num_gpus, "runtime_env": UNBUFFERED_LOGS},
         graceful_shutdown_wait_loop_s=0.2,
         logging_config={"enable_access_log": False, "encoding": "JSON"},
         **options,
