@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import faiss
 import numpy as np
 
+from cache.semantic.folding import fold
 from cache.semantic.learning import (
     NUM_NEIGHBOURS,
     Calibration,
@@ -78,20 +79,23 @@ def replay_cosine(requests: Sequence[Request], threshold: float) -> Result:
 
 
 def replay_threshold(requests: Sequence[Request], threshold: float, guards: Reader) -> Result:
-    """The tier in `threshold` mode. An entry's id is its request's place in the stream."""
+    """`threshold` mode, after the gateway's lookup by fold. An entry's id is its place in the stream."""
     index = faiss.IndexFlatIP(len(requests[0].question.vector))
     stored: list[Neighbour] = []
+    by_fold: dict[str, Neighbour] = {}
     num_hits = num_wrong = 0
     for place, request in enumerate(requests):
         question = request.question
         _, found = index.search(question.vector[None], NUM_NEIGHBOURS)
         neighbours = [stored[position] for position in found[0].tolist() if position >= 0]
-        if hit := match_by_threshold(question, neighbours, guards, threshold).hit:
+        folded = fold(question.text)
+        if hit := by_fold.get(folded) or match_by_threshold(question, neighbours, guards, threshold).hit:
             num_hits += 1
             num_wrong += requests[int(hit.id)].label != request.label
         else:
             index.add(question.vector[None])
             stored.append(Neighbour(str(place), question.text, question.vector, group=str(place)))
+            by_fold[folded] = stored[-1]
     return Result(len(requests), num_hits, num_wrong)
 
 

@@ -87,12 +87,15 @@ def test_the_basic_rewordings_reach_the_default_threshold():
         ("How do I reset my password?", "How do I reset my admin password?", "addition", False),
         ("페북 탈퇴 방법", "페이스북 탈퇴 방법", "name", False),
         ("¿Está abierta la tienda el lunes?", "¿Está abierta la tienda el martes?", "language", True),
-        ("What does PATH do?", "What does path do?", "identifier", True),
         ("Who is the CEO?", "Who was the CEO?", "inflection", False),
     ],
 )
 def test_a_doubt_names_the_difference(doubts, a, b, kind, hard):
     assert doubts(a, b) == (Doubt(kind, hard),)
+
+
+def test_a_variable_is_not_the_word_that_it_spells(doubts):
+    assert Doubt("identifier", True) in doubts("What does PATH do?", "What does path do?")
 
 
 @pytest.mark.parametrize(

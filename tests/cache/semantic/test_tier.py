@@ -75,7 +75,8 @@ async def test_cancelled_lookups_leave_the_others_whole(site):
 async def test_a_dry_run_explains_and_leaves_nothing(site):
     tier = await site.replica()
     _, id = await site.ask(tier, FRANCE)
+    before = (await tier.status())["tenants"]
     finding = await site.find(tier, PARAPHRASE, "learned", dry_run=True)
     assert (finding.entry_id, finding.fields) == (id, {})
     await asyncio.sleep(0.3)
-    assert await tier.samples(None) == [] and (await tier.status())["tenants"] == {}
+    assert await tier.samples(None) == [] and (await tier.status())["tenants"] == before
