@@ -95,7 +95,7 @@ SYNONYMS = word_map(
     "maximum max, minimum min, color colour, cancel cancell, problem issue, incorrect wrong, "
     "allow permit, need require, shop store, kid child, phone cellphone, okay ok, center centre, "
     "kilometer kilometre km, meter metre, kilogram kg, liter litre, he him his, she her hers, "
-    "advantage benefit, disadvantage drawback, get receive obtain, go gan, deposit deposite, "
+    "advantage benefit, disadvantage drawback, get obtain, go gan, deposit deposite, "
     "show display, reject refuse, fee charge, extra additional, find locate, atm atms"
 )
 TIME = word_set(

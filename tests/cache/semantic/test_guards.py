@@ -84,6 +84,7 @@ def test_the_basic_rewordings_reach_the_default_threshold():
         ("How do I lock my card?", "How do I unlock my card?", "opposite", True),
         ("How do I make chocolate milk?", "How do I make milk chocolate?", "order", False),
         ("Why was my card declined?", "Why was my card blocked?", "content", False),
+        ("How do I get a refund?", "How do I receive a refund?", "content", False),
         ("How do I reset my password?", "How do I reset my admin password?", "addition", False),
         ("페북 탈퇴 방법", "페이스북 탈퇴 방법", "name", False),
         ("¿Está abierta la tienda el lunes?", "¿Está abierta la tienda el martes?", "language", True),
