@@ -12,6 +12,7 @@ from cache.link import RedisUnavailable
 from cache.policy.decision import Plan
 from cache.semantic.folding import fold
 from cache.semantic.messages import Finding, Query
+from cache.semantic.window import Window
 from cache.store import Hit, Labels, Miss, NewEntry, Store
 
 # No embedder's window holds more, and the gateway can tell without asking.
@@ -68,6 +69,7 @@ class Answers:
         self.store = store
         self._find = find
         self._count_fault = count_fault
+        self._window = Window()
 
     async def exact(self, inquiry: Inquiry) -> Hit | None:
         plan = inquiry.plan
@@ -133,8 +135,10 @@ class Answers:
         return bool(await self.ask(inquiry, lambda deadline_s: self.store.put(entry, deadline_s)))
 
     async def find(self, inquiry: Inquiry, query: Query) -> Finding | None:
+        if self._window.is_full:
+            return Finding(None, "overloaded")
         try:
-            with inquiry.budget as deadline_s:
+            with self._window.slot(), inquiry.budget as deadline_s:
                 async with asyncio.timeout(deadline_s):
                     return await self._find(query)
         except (TimeoutError, SemanticUnavailable):

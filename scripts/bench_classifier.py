@@ -40,7 +40,7 @@ def print_speed(texts: list[str]) -> None:
     calls = texts * (MIN_TIMED_CALLS // len(texts) + 1)
     started_s = time.process_time()
     for text in calls:
-        classify(text)
+        classify.__wrapped__(text)  # Past its memory of repeats.
     print(f"CPU time: {(time.process_time() - started_s) / len(calls) * 1e6:.1f} µs a question")
 
 

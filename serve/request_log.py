@@ -6,8 +6,16 @@ from typing import Literal
 
 from serve.api.http import Responder
 
-# Serve's logger adds the request id, which the reply carries as X-Request-Id.
-logger = logging.getLogger("ray.serve")
+logger = logging.getLogger("warmfront.requests")
+
+
+def log_through_serve() -> None:
+    """Serve's handlers write JSON with the request id, which the reply carries as X-Request-Id."""
+    serve_logger = logging.getLogger("ray.serve")
+    logging.basicConfig(level=logging.WARNING, handlers=list(serve_logger.handlers), force=True)
+    logger.setLevel(logging.INFO)
+    # Even with access logs off, Serve would build a record for each request and then drop it.
+    serve_logger.setLevel(logging.WARNING)
 
 
 def log_request(wanted: Literal["errors", "misses", "all"], tenant: str, api: str, out: Responder) -> None:

@@ -13,6 +13,7 @@ from cache.semantic.batching import Batcher, Worker
 from cache.semantic.half_weights import halve_weights
 from cache.semantic.learning import Question, index_vector
 from cache.semantic.settings import SemanticSettings
+from cache.semantic.tracing import Features, eager, traced
 
 VECTOR_FORMAT = 1
 _MAX_BYTES_PER_TOKEN = 32  # Text beyond this is too long without being tokenised.
@@ -37,11 +38,14 @@ class Encoder:
         self._model = SentenceTransformer(settings.embedder, device=self.device).eval()
         # A name may come to mean other weights.
         weights = [tensor.flatten()[-4:].tolist() for tensor in self._model.parameters()]
+        self.window_tokens: int = self._model.max_seq_length
         if self.device == "cuda":
-            self._model.half()
+            self._forward = eager(self._model.half())
         else:
             halve_weights(self._model.float())
-        self.window_tokens: int = self._model.max_seq_length
+            batches = (["One with padding", "Hi"], ["Hi"], ["How long? " * self.window_tokens, "Why?", "왜?"])
+            example, *checks = map(self._features, batches)
+            self._forward = traced(self._model, example, checks)
         dense = self._dense(["warm up"])[0]
         # Any change to the way wording is sketched shows in this vector.
         probe = index_vector("Which version? 어느 버전?", np.ones_like(dense))
@@ -63,9 +67,12 @@ class Encoder:
     def _dense(self, texts: Sequence[str]) -> np.ndarray:
         torch.set_num_threads(self._threads)
         # `encode` would do the same, after a walk over the whole model that costs a quarter as much again.
-        features = batch_to_device(self._model.preprocess(list(texts), prompt=self._prefix), self.device)
         with torch.inference_mode():
-            return np.asarray(self._model(features)["sentence_embedding"].float().cpu())
+            return np.asarray(self._forward(self._features(texts)).float().cpu())
+
+    def _features(self, texts: Sequence[str]) -> Features:
+        features = self._model.preprocess(list(texts), prompt=self._prefix)
+        return dict(batch_to_device(features, self.device))
 
 
 class Embedder:

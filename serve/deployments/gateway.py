@@ -1,7 +1,6 @@
 """The ingress deployment."""
 
 import ipaddress
-import logging
 from collections.abc import Mapping
 from typing import Any
 
@@ -14,6 +13,7 @@ from engine.prompts import PromptDraft
 from serve.admin.app import build_admin_app
 from serve.api.front import Front
 from serve.monitoring.exposition import Source
+from serve.request_log import log_through_serve
 from serve.services import Handle, Services
 from serve.settings import AppSettings, ConfigError
 
@@ -36,7 +36,7 @@ class GatewayReplica:
         semantic: Handle | None,
         private_redis: Handle | None,  # never called: being an argument makes it part of the application
     ) -> None:
-        logging.basicConfig(level=logging.WARNING)
+        log_through_serve()
         client = _get_global_client()
         check_exposure(settings, client.http_config.host if client else None)
         context = serve.get_replica_context()

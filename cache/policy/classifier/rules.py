@@ -4,6 +4,8 @@ import re
 from dataclasses import dataclass
 from typing import Literal
 
+from cachetools import FIFOCache, cached
+
 from cache.policy.classifier.english import ENGLISH
 from cache.policy.classifier.identifiers import holds_identifier
 from cache.policy.classifier.korean import KOREAN
@@ -43,6 +45,8 @@ class Traits:
     """About the asker's own data or circumstances, or holding details that identify someone."""
 
 
+# A hit is a repeat, so it has been classified before. The key is a hash, so that no text is kept.
+@cached(FIFOCache(maxsize=8192), key=lambda text: hash(edges(text, IDENTITY_EDGE_CHARS)))
 def classify(text: str) -> Traits:
     """Reads a bounded part of `text`, so its cost is bounded too."""
     text = normalised_edges(text, IDENTITY_EDGE_CHARS)

@@ -2,12 +2,14 @@ import asyncio
 
 import numpy as np
 import pytest
+import torch
 from sentence_transformers import SentenceTransformer
 
 from cache.semantic.batching import Batcher
 from cache.semantic.embedder import Embedder, Encoder
 from cache.semantic.learning.wording import dense_part
 from cache.semantic.settings import SemanticSettings
+from cache.semantic.tracing import traced
 
 
 def test_a_prefixed_model_gives_the_librarys_own_vectors(semantic_models):
@@ -59,3 +61,14 @@ async def test_arrivals_during_a_batch_share_the_next_and_cancelled_ones_cost_no
     release.set()
     assert await asyncio.gather(first, second, third) == [2, 4, 8]
     assert batches == [[1], [2, 4]]
+
+
+def test_a_model_that_a_trace_would_change_runs_as_written():
+    class Branching(torch.nn.Module):
+        def forward(self, features):
+            values = features["values"]
+            return {"sentence_embedding": values * 2 if len(values) > 1 else values * 3}
+
+    one, two = {"values": torch.ones(1, 2)}, {"values": torch.ones(2, 2)}
+    forward = traced(Branching(), two, [one])
+    assert (forward(one).tolist(), forward(two).tolist()) == ([[3, 3]], [[2, 2], [2, 2]])

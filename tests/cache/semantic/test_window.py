@@ -1,0 +1,33 @@
+import asyncio
+
+import pytest
+
+from cache.semantic.window import MIN_SIZE, Window
+
+
+async def num_admitted(window, error=None):
+    """Of 64 calls at once, which all end with `error`."""
+
+    async def call():
+        if window.is_full:
+            return "refused"
+        with window.slot():
+            await asyncio.sleep(0)
+            if error:
+                raise error
+        return "answered"
+
+    return 64 - (await asyncio.gather(*(call() for _ in range(64)), return_exceptions=True)).count("refused")
+
+
+async def test_the_window_halves_while_calls_are_late_and_then_grows_back():
+    window = Window()
+    assert [await num_admitted(window, TimeoutError) for _ in range(6)] == [64, 32, 16, 8, MIN_SIZE, MIN_SIZE]
+    sizes = [await num_admitted(window) for _ in range(20)]
+    assert sizes == sorted(sizes) and (sizes[0], sizes[-1]) == (MIN_SIZE, 64)
+
+
+@pytest.mark.parametrize("error", [asyncio.CancelledError, ConnectionError])
+async def test_a_caller_who_leaves_or_another_fault_is_no_sign_of_load(error):
+    window = Window()
+    assert [await num_admitted(window, error) for _ in range(2)] == [64, 64]
