@@ -5,7 +5,8 @@ python scripts/soak.py --minutes 20
 
 The first quarter is warm-up. A process has grown if its resident memory in the last tenth of the run
 is more than 5% and 5 MB above that in the tenth after warm-up (medians).
-The exit status is 1 on any error or growth, or if Redis evicted nothing.
+The exit status is 1 on any error or growth, if Redis evicted nothing, if cache steps failed in over 1% of
+visits, or if over 2% of semantic hits were wrong.
 """
 
 import argparse
@@ -29,6 +30,7 @@ from tests.support.server import Server
 
 WARM_UP_SHARE, WINDOW_SHARE = 0.25, 0.1
 GROWTH_SHARE, GROWTH_MB = 0.05, 5
+MAX_FAULT_SHARE, MAX_WRONG_SHARE = 0.01, 0.02
 NUM_READINGS = 200
 NUM_PLOTTED = 8
 
@@ -109,9 +111,12 @@ def main() -> None:
 
     rows = sorted(memory_rows(readings), key=lambda row: -row["change, MB"])
     problems += [f"{row['process']} grew" for row in rows if row["verdict"] == "grew"]
-    problems += [
-        f"no reply was {kind}" for kind in ("exact", "semantic", "miss") if not traffic.outcomes[kind]
-    ]
+    expected = ("exact", "semantic", "miss", "purge of a stored answer")
+    problems += [f"no outcome was: {kind}" for kind in expected if not traffic.outcomes[kind]]
+    if faults and faults.total() > MAX_FAULT_SHARE * traffic.visits.total():
+        problems.append("too many cache steps failed")
+    if traffic.outcomes["wrong semantic"] > MAX_WRONG_SHARE * traffic.outcomes["semantic"]:
+        problems.append("too many semantic hits were wrong")
     problems += ["the server is not healthy"] if faults is None else []
     problems += [] if num_evicted else ["Redis evicted nothing: lower --redis-mb, or run longer"]
 

@@ -145,6 +145,8 @@ def main() -> None:
     report("two_nodes", "One cache on two Ray nodes", rows, plot, folder=args.out, details=details)
     if any(row["same answer from the cache"] < row["asked"] or row["generated"] for row in rows):
         sys.exit("Some stored answers did not hit.")
+    if any(row["failed and retried"] for row in rows[:-1]):
+        sys.exit("Requests failed while both nodes were up.")
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """The floor: a Serve deployment that reads one value from Redis and returns it.
 
-It is a raw ASGI ingress, as the gateway is, so that it pays for nothing that the gateway avoids.
+It is a raw ASGI ingress, as the gateway is, and builds no log record either. It reads with redis-py.
 """
 
 import sys
@@ -40,7 +40,7 @@ def build(args: Mapping[str, str]) -> Any:
         name="floor",
         max_ongoing_requests=2048,
         ray_actor_options={"num_cpus": 0},
-        logging_config={"enable_access_log": False},
+        logging_config={"enable_access_log": False, "log_level": "WARNING"},
     )
     return deployment.bind(args["redis_url"], args["key"])
 

@@ -12,7 +12,7 @@ from gateway_bench import questions
 from gateway_bench.load import Body, Sample, wrk
 from gateway_bench.peers import FLOOR_KEY, GPTCache
 from gateway_bench.questions import chat, filler
-from gateway_bench.rig import require
+from gateway_bench.rig import ADMIN_HEADERS, require
 from gateway_bench.rounds import Bench, line
 from tests.support.server import eventually
 
@@ -173,6 +173,9 @@ def _hit_load(
     rig.engine.script(text=filler(ANSWER_BYTES))
     eventually(lambda: any(text in value for value in rig.ask(url, body).headers.get_list(header)), 20, 0.2)
     rig.engine.clear()
+    # Only an entry that is older than some purge has its labels checked against the marks.
+    purge = {"json": {"tag": "unrelated"}, "headers": ADMIN_HEADERS}
+    rig.http.post(f"{bench.warmfront.url}/admin/invalidate", **purge).raise_for_status()
 
     def load() -> Sample:
         sample = wrk(url, [body], connections, seconds, hit)

@@ -105,6 +105,7 @@ class Traffic:
     async def purged(self) -> None:
         question, [tag] = new_question(), _tagged()["tags"]
         before = await self._ask(question, tags=[tag])
+        self.outcomes["purge of a stored answer"] += await self._ask(question, tags=[tag]) == before
         reply = await self._http.post("/admin/invalidate", json={"tag": tag}, headers=ADMIN_HEADERS)
         require(reply.status_code == 200, f"status {reply.status_code}")
         require(await self._ask(question, tags=[tag]) != before, "a purged answer was served")
