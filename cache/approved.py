@@ -20,6 +20,7 @@ from cache.table import Table
 
 MAX_ANSWERS = 20_000
 INDEX_CHECK_INTERVAL_S = 30
+UNCHECKED_TTL_S = 30
 
 
 class TooManyAnswers(ValueError):
@@ -84,6 +85,9 @@ class ApprovedAnswers:
             _partition_of(tenant, namespace), inquiry.question, Labels(tenant), "threshold", dry_run=True
         )
         finding = await answers.find(inquiry, query)
+        if finding is None or finding.reason in ("overloaded", "unavailable"):
+            # As an exact hit, the model's answer would hide any approved one for as long as it is kept.
+            inquiry.plan = replace(inquiry.plan, ttl_s=min(inquiry.plan.ttl_s, UNCHECKED_TTL_S))
         return self.all().get(finding.entry_id) if finding and finding.entry_id else None
 
     async def add(self, items: Iterable[Approved]) -> None:

@@ -1,6 +1,7 @@
 """One structured record per inference request, in the gateway's Serve log. It holds no text and no key."""
 
 import logging
+import sys
 import time
 from typing import Literal
 
@@ -15,7 +16,9 @@ def log_through_serve() -> None:
     logging.basicConfig(level=logging.WARNING, handlers=list(serve_logger.handlers), force=True)
     logger.setLevel(logging.INFO)
     # Even with access logs off, Serve would build a record for each request and then drop it.
-    serve_logger.setLevel(logging.WARNING)
+    if serve_logger.level == logging.INFO:
+        serve_logger.setLevel(logging.WARNING)
+        sys.stdout, sys.stderr = sys.__stdout__, sys.__stderr__  # Serve sends both there, at INFO.
 
 
 def log_request(wanted: Literal["errors", "misses", "all"], tenant: str, api: str, out: Responder) -> None:

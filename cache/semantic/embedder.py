@@ -43,7 +43,7 @@ class Encoder:
             self._forward = eager(self._model.half())
         else:
             halve_weights(self._model.float())
-            batches = (["One with padding", "Hi"], ["Hi"], ["How long? " * self.window_tokens, "Why?", "왜?"])
+            batches = (["One with padding", "Hi"], ["Hi"], ["How long? " * 100, "Why?", "왜?"])
             example, *checks = map(self._features, batches)
             self._forward = traced(self._model, example, checks)
         dense = self._dense(["warm up"])[0]

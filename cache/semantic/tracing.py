@@ -34,12 +34,18 @@ def traced(model: Any, example: Features, checks: Sequence[Features]) -> Forward
     """A trace keeps the branches that `example` took, so it is used only if it holds on the `checks`."""
     module = _Positional(model, example).eval()
 
+    def length_of(features: Features) -> int:
+        return int(max(features[name].shape[-1] for name in module.names))
+
     def forward(features: Features) -> Any:
+        if length_of(features) > max_checked_length:
+            return eager(model)(features)
         # The optimiser would stall a request each time that it met a new length.
         with torch.jit.optimized_execution(False):
             return trace(*(features[name] for name in module.names))
 
     try:
+        max_checked_length = max(map(length_of, checks))
         with torch.no_grad(), warnings.catch_warnings(action="ignore"):
             inputs = tuple(example[name] for name in module.names)
             trace = torch.jit.freeze(torch.jit.trace(module, inputs, check_trace=False))

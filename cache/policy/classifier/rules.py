@@ -1,5 +1,6 @@
 """Turns the cues found in a question into its traits."""
 
+import hashlib
 import re
 from dataclasses import dataclass
 from typing import Literal
@@ -45,8 +46,13 @@ class Traits:
     """About the asker's own data or circumstances, or holding details that identify someone."""
 
 
-# A hit is a repeat, so it has been classified before. The key is a hash, so that no text is kept.
-@cached(FIFOCache(maxsize=8192), key=lambda text: hash(edges(text, IDENTITY_EDGE_CHARS)))
+def _digest_of_read_part(text: str) -> bytes:
+    # Not `hash`, for which anyone can write another text with the same value.
+    return hashlib.sha256(edges(text, IDENTITY_EDGE_CHARS).encode(errors="surrogatepass")).digest()
+
+
+# A hit is a repeat, so it has been classified before. The key is a digest, so that no text is kept.
+@cached(FIFOCache(maxsize=8192), key=_digest_of_read_part)
 def classify(text: str) -> Traits:
     """Reads a bounded part of `text`, so its cost is bounded too."""
     text = normalised_edges(text, IDENTITY_EDGE_CHARS)

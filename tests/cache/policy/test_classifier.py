@@ -161,3 +161,9 @@ def test_accuracy_on_the_model_labelled_sets(name, floors):
 def test_a_verb_of_habit_is_personal_only_as_a_statement():
     assert not classify("How do I take a screenshot?").personal
     assert classify("I take warfarin. Is spinach safe?").personal
+
+
+def test_a_text_with_the_same_python_hash_does_not_decide_for_another():
+    question = "My email is jo@example.com, which plan am I on? "
+    twin = question.encode().decode("utf-16-le")
+    assert not classify(twin).personal and classify(question).personal

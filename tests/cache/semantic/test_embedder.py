@@ -72,3 +72,13 @@ def test_a_model_that_a_trace_would_change_runs_as_written():
     one, two = {"values": torch.ones(1, 2)}, {"values": torch.ones(2, 2)}
     forward = traced(Branching(), two, [one])
     assert (forward(one).tolist(), forward(two).tolist()) == ([[3, 3]], [[2, 2], [2, 2]])
+
+
+def test_a_text_longer_than_the_trace_was_checked_on_runs_as_written():
+    class Branching(torch.nn.Module):
+        def forward(self, features):
+            values = features["values"]
+            return {"sentence_embedding": values * 2 if values.shape[1] < 3 else values * 3}
+
+    forward = traced(Branching(), {"values": torch.ones(1, 1)}, [{"values": torch.ones(1, 2)}])
+    assert forward({"values": torch.ones(1, 3)}).tolist() == [[3, 3, 3]]

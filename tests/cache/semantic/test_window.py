@@ -31,3 +31,17 @@ async def test_the_window_halves_while_calls_are_late_and_then_grows_back():
 async def test_a_caller_who_leaves_or_another_fault_is_no_sign_of_load(error):
     window = Window()
     assert [await num_admitted(window, error) for _ in range(2)] == [64, 64]
+
+
+async def test_one_late_call_on_a_quiet_gateway_is_no_sign_of_load():
+    window = Window()
+    with pytest.raises(TimeoutError), window.slot():
+        raise TimeoutError
+    assert await num_admitted(window) == 64
+
+
+async def test_an_old_overload_is_forgotten(monkeypatch):
+    window = Window()
+    assert [await num_admitted(window, TimeoutError) for _ in range(2)] == [64, 32]
+    monkeypatch.setattr("cache.semantic.window.FORGET_S", 0)
+    assert await num_admitted(window) == 64

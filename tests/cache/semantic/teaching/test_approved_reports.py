@@ -2,7 +2,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from cache.approved import Approved, ApprovedAnswers
+from cache.approved import UNCHECKED_TTL_S, Approved, ApprovedAnswers
+from cache.policy.decision import Plan
+from cache.semantic.messages import Finding
 from cache.store import Labels
 from serve.admin.semantic import WrongHit, report_wrong_hit
 from serve.api.errors import ApiError
@@ -53,3 +55,17 @@ async def test_approved_hits_leave_the_first_samples_to_other_hits(site, tier, s
     await site.ask(tier, FRANCE)
     await site.find(tier, PARAPHRASE)
     assert len(await site.until(lambda: tier.samples("acme"))) == 1
+
+
+@pytest.mark.parametrize(
+    ("finding", "ttl_s"),
+    [(None, UNCHECKED_TTL_S), (Finding(None, "overloaded"), UNCHECKED_TTL_S), (Finding(None, "far"), 3600)],
+)
+async def test_an_answer_that_may_hide_an_approved_one_is_kept_briefly(approved, finding, ttl_s):
+    async def find(inquiry, query):
+        return finding
+
+    plan = Plan(SimpleNamespace(semantic="learned"), True, True, 3600, 3600, None, None, PARAPHRASE)
+    inquiry = SimpleNamespace(labels=Labels("acme"), plan=plan, born=1, question=PARAPHRASE)
+    assert await approved.similar(SimpleNamespace(find=find), inquiry) is None
+    assert inquiry.plan.ttl_s == ttl_s
