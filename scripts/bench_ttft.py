@@ -14,6 +14,7 @@ import tempfile
 import unicodedata
 from contextlib import ExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from statistics import mean, median
 
@@ -39,8 +40,8 @@ class Bench:
     def ours(self, system: str | None, question: str | None = None, **fields) -> Timing:
         return first_token(self.client, self.url, system, question or self.texts.question(), **fields)
 
-    def bare(self, system: str) -> Timing:
-        return first_token(self.client, self.bare_urls[0], system, self.texts.question())
+    def bare(self, system: str, question: str) -> Timing:
+        return first_token(self.client, self.bare_urls[0], system, question)
 
     def register(self, name: str, text: str) -> None:
         self.client.put(f"{self.url}/admin/prompts/{name}", json={"text": text}).raise_for_status()
@@ -93,18 +94,20 @@ def lengths(bench: Bench) -> None:
     for num_tokens in (500, 2000, 8000):
         system = bench.texts.of_length(num_tokens)
         paths = {
-            "bare vLLM": lambda system=system: bench.bare(system),
-            "Warmfront": lambda system=system: bench.ours(system),
-            # Its own salt gives this path a cold start too.
-            "Warmfront, no semantic": lambda system=system: bench.ours(
-                system, cache_salt="own", **NO_SEMANTIC
+            "bare vLLM": partial(bench.bare, system),
+            "Warmfront": partial(bench.ours, system),
+            # Its own salt and namespace give this path a cold start too.
+            "Warmfront, no semantic": partial(
+                bench.ours, system, cache_salt="own", cache={"semantic": False, "namespace": "own"}
             ),
         }
-        cold = {name: ask() for name, ask in paths.items()}
+        # Every path gets the same questions: where a KV block ends inside one, its wording decides the reuse.
+        first, *others = (bench.texts.question() for _ in range(1 + bench.num_rounds))
+        cold = {name: ask(first) for name, ask in paths.items()}
         warm: dict[str, list[Timing]] = {name: [] for name in paths}
-        for _ in range(bench.num_rounds):
+        for question in others:
             for name, ask in paths.items():
-                warm[name].append(ask())
+                warm[name].append(ask(question))
         rows += [
             {
                 "path": f"{num_tokens:,} tokens, {name}",
