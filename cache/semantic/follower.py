@@ -2,7 +2,7 @@
 
 import asyncio
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 
 from cache.link import RedisUnavailable
@@ -16,6 +16,7 @@ from cache.store.lua import script
 _PAGE = 200
 # So many entries with no vector are embedded before a lookup goes on. A large import must not hold it up.
 _MAX_EMBEDDED_AT_ONCE = 4
+_FEW_EVICTED_SHARE = 0.1
 
 # A position always names a row of the log, so that its absence proves a gap. An empty log is given a row.
 NEWEST_POSITION = script(
@@ -43,6 +44,7 @@ class Follower:
         self._position: str | None = None
         self._pages = Batcher[None, bool](self._read_page, max_size=10_000)
         self._backlog: dict[str, None] = {}
+        self._unswept: Iterator[Sequence[str]] = iter(())
         self._num_gaps, self._num_gaps_scanned = 0, 0
         self.rebuilt = asyncio.Event()
         self.given: set[str] = set()  # Entries with no `answer`, which no model wrote.
@@ -85,6 +87,16 @@ class Follower:
         """Expiry leaves no row in the log. Redis has the last word, as its clock may differ from ours."""
         for step in steps(await self._index.expired(int(time.time() * 1000)), _PAGE):
             await self._refresh(step)
+
+    async def drop_evicted(self) -> None:
+        """Nor does eviction. Each call goes on through the index, until a page has few entries that are gone."""
+        for ids in self._unswept:
+            rows = await self._store.fields(ids, ["partition"])
+            if gone := [id for id, row in zip(ids, rows, strict=True) if row is None]:
+                await self._refresh(gone)
+            if len(gone) < _FEW_EVICTED_SHARE * len(ids) and len(ids) == _PAGE:
+                return
+        self._unswept = steps(await self._index.ids(), _PAGE)
 
     async def close(self) -> None:
         await self._pages.close()

@@ -82,6 +82,7 @@ class SemanticTier:
             (follower.rescan_if_needed, 0.1),
             (follower.work_off_backlog, 0.1),
             (follower.drop_expired, 10),
+            (follower.drop_evicted, 2),
             (index.compact, 1),
             (ledger.sync_and_rest, 0.2),
             (samples.store_offered, 0.1),

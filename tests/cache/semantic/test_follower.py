@@ -51,6 +51,15 @@ async def test_purged_and_expired_entries_leave_the_index(site):
     await site.shows(tier, num_entries=0, num_partitions=0)
 
 
+async def test_evicted_entries_leave_the_index_though_nobody_asks_for_them(site, redis_server, monkeypatch):
+    monkeypatch.setattr("cache.semantic.follower._PAGE", 2)
+    tier = await site.replica()
+    ids = [(await site.ask(tier, f"Who wrote book {number}?"))[1] for number in range(7)]
+    await site.shows(tier, num_entries=7)
+    redis_server.client.delete(*(f"wf:entry:{id}" for id in ids[2:]))
+    await site.shows(tier, num_entries=2)
+
+
 @pytest.mark.parametrize("loss", [("DEL", "wf:changes"), ("XTRIM", "wf:changes", "MAXLEN", 1)])
 async def test_a_gap_in_the_log_is_filled_by_a_scan(site, redis_server, loss):
     tier = await site.replica()
