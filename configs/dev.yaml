@@ -10,7 +10,8 @@ controller_options:
       RAY_SERVE_THROUGHPUT_OPTIMIZED: "1"
       RAY_SERVE_REPLICA_GRPC_MAX_MESSAGE_LENGTH: "134217728"
       RAY_SERVE_HAPROXY_HARD_STOP_AFTER_S: "1800"
-      RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S: "0"
+      # A replaced gateway must stay reachable until HAProxy has reloaded, or requests are lost. Default: 30.
+      RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S: "5"
 
 applications:
   - name: warmfront

@@ -28,6 +28,8 @@ from serve.settings import AppSettings, ConfigError, describe
 
 PROGRESS_INTERVAL_S = 15
 SHUTDOWN_WAIT_S = 10
+# A stopping gateway stays reachable for its successor's sake. Here it has none, and Ctrl-C would only take longer.
+NO_HANDOVER = {"RAY_SERVE_DIRECT_INGRESS_MIN_DRAINING_PERIOD_S": "0"}
 console = Console(highlight=False, markup=False, soft_wrap=True)
 
 
@@ -47,7 +49,7 @@ def up(config: Path | None, model: str | None, upstream: str | None, port: int |
 
     with tempfile.TemporaryDirectory(prefix="warmfront-") as scratch:
         # Ray reads all of these when it is imported.
-        os.environ.update(quiet_environment(Path(scratch)) | _serve_variables(file))
+        os.environ.update(quiet_environment(Path(scratch)) | _serve_variables(file) | NO_HANDOVER)
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         signal.signal(signal.SIGINT, signal.default_int_handler)
         adopt_orphans()
@@ -100,7 +102,10 @@ def _serve(file: ServeFile, settings: AppSettings, port: int | None) -> NoReturn
     )
     logs = Path(context.address_info["session_dir"]) / "logs"
     console.print(f"Logs are in {logs}")
-    serve.start(http_options=http, controller_options=schema.controller_options)
+    controller = schema.controller_options
+    if controller and controller.runtime_env:
+        controller.runtime_env.setdefault("env_vars", {}).update(NO_HANDOVER)
+    serve.start(http_options=http, controller_options=controller)
     logging.getLogger("ray.serve").setLevel(logging.ERROR)
     name = file.application.get("name", "default")
     target = serve.RunTarget(assemble(settings, give_up_at_once=True), name=name)

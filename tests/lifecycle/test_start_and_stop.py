@@ -3,17 +3,13 @@
 import socket
 import stat
 import subprocess
-import sys
-import tempfile
-from pathlib import Path
 
 import httpx
 import pytest
 
-from serve.cli.local_ray import quiet_environment
 from serve.deployments.private_redis import socket_of
 from tests.support.scripted_engine import ScriptedEngine
-from tests.support.server import WARMFRONT, Server, eventually
+from tests.support.server import WARMFRONT, Server, eventually, under_serve_run
 from tests.support.stack import status_of
 
 BODY = {"model": "chat", "messages": [{"role": "user", "content": "Hi"}], "prompt_id": "support"}
@@ -57,12 +53,8 @@ def test_the_private_redis_keeps_prompts_through_a_kill_and_answers_through_a_cl
         assert server.stop() == []
 
     # The same config and folder under Ray's own command.
-    server.env |= quiet_environment(Path(tempfile.mkdtemp(prefix="wf-")))
-    server.start([Path(sys.executable).with_name("serve"), "run", server.config])
-    try:
+    with under_serve_run(tmp_path, args_for(engine.url)) as server:
         assert ask(server) == "exact"
-    finally:
-        server.stop()
 
 
 def failure_of(server):

@@ -5,17 +5,21 @@ import re
 import signal
 import subprocess
 import sys
+import tempfile
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import httpx
 import psutil
 import yaml
 
+from serve.cli.local_ray import quiet_environment
 from tests.support.redis_server import free_port
 
 ROOT = Path(__file__).parents[2]
 WARMFRONT = Path(sys.executable).with_name("warmfront")
+SERVE = WARMFRONT.with_name("serve")
 REPLICA_PORTS = range(30000, 31000)  # where Serve puts the HTTP port of each gateway
 
 
@@ -64,6 +68,14 @@ class Server:
             self.stop()
             raise
         return self
+
+    def deploy(self, args):
+        """Change the config of a server under `serve run`. It returns before any replica is replaced."""
+        config = yaml.safe_load(self.config.read_text())
+        config["applications"][0]["args"] = args
+        self.config.write_text(yaml.safe_dump(config))
+        command = [SERVE, "deploy", self.config, "--address", "http://127.0.0.1:8265"]
+        subprocess.run(command, env=self.env, check=True)
 
     @property
     def logs(self):
@@ -114,3 +126,15 @@ class Server:
             for connection in process.net_connections()
             if connection.status == psutil.CONN_LISTEN and connection.laddr.port in REPLICA_PORTS
         }
+
+
+@contextmanager
+def under_serve_run(folder, args):
+    """A server started with Ray's own command."""
+    with tempfile.TemporaryDirectory(prefix="wf-") as home:
+        server = Server(folder, args, quiet_environment(Path(home)))
+        server.start([SERVE, "run", server.config])
+        try:
+            yield server
+        finally:
+            server.stop()

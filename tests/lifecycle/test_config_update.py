@@ -1,0 +1,35 @@
+"""`serve deploy` of a changed config, under callers who keep their connections and never retry."""
+
+import uuid
+
+import httpx
+
+from tests.support.callers import calling
+from tests.support.scripted_engine import ScriptedEngine
+from tests.support.server import eventually, under_serve_run
+
+STREAM_S = 10  # longer than a stopping gateway stays reachable
+
+
+def test_no_request_fails_while_the_gateways_are_replaced(tmp_path, request):
+    engine = ScriptedEngine().start()
+    request.addfinalizer(engine.kill)
+    args = {"models": [{"name": "chat", "upstreams": [engine.url]}], "semantic": {"mode": "off"}}
+
+    def body(question):
+        messages = [{"role": "user", "content": question}]
+        return {"model": "chat", "messages": messages, "prompt_id": "support", "stream": True}
+
+    with under_serve_run(tmp_path, args) as server:
+        httpx.put(f"{server.url}/admin/prompts/support", json={"text": "Be kind."}, timeout=60)
+        httpx.post(f"{server.url}/v1/chat/completions", json=body("Hi"), timeout=60).raise_for_status()
+        engine.script(num_chunks=20, chunk_delay_s=STREAM_S / 20)
+        bodies = [lambda: body("Hi")] * 8 + [lambda: body(uuid.uuid4().hex)] * 4
+        with calling(server.url, bodies) as outcomes:
+            old_gateways = set(server.replicas("gateway"))
+            server.deploy(args | {"cache": {"ttl_s": 600}})
+            eventually(lambda: old_gateways.isdisjoint(server.replicas("gateway")), 240, 0.5)
+            num_before = outcomes.total()
+            eventually(lambda: outcomes.total() > num_before + 100)
+
+    assert set(outcomes) == {"whole"}
