@@ -103,6 +103,7 @@ class Answers:
             plan.max_age_s,
             may_store=plan.write,
             may_audit=may_audit,
+            may_defer=True,
         )
         finding = await self.find(inquiry, query)
         if finding is None:

@@ -85,7 +85,7 @@ class ApprovedAnswers:
             _partition_of(tenant, namespace), inquiry.question, Labels(tenant), "threshold", dry_run=True
         )
         finding = await answers.find(inquiry, query)
-        if finding is None or finding.reason in ("overloaded", "unavailable"):
+        if finding is None or not finding.was_searched:
             # As an exact hit, the model's answer would hide any approved one for as long as it is kept.
             inquiry.plan = replace(inquiry.plan, ttl_s=min(inquiry.plan.ttl_s, UNCHECKED_TTL_S))
         return self.all().get(finding.entry_id) if finding and finding.entry_id else None
@@ -110,14 +110,12 @@ class ApprovedAnswers:
 
     async def index(self) -> None:
         """Give each question an ordinary entry for the semantic tier to find, if it has lost or never had one."""
-        items = list(self.all().items())
-        for start in range(0, len(items), SCAN_BATCH):
-            batch = items[start : start + SCAN_BATCH]
-            rows = await self._store.fields([id for id, _ in batch], ["partition"])
+        items = self.all()
+        ids = list(items)
+        for start in range(0, len(ids), SCAN_BATCH):
+            absent = await self._store.absent(ids[start : start + SCAN_BATCH])
             blank = NewEntry("", await self._store.fence(), Labels(""), b"", 30 * DAY_S)
-            await asyncio.gather(
-                *(self._index(blank, *item) for item, row in zip(batch, rows, strict=True) if row is None)
-            )
+            await asyncio.gather(*(self._index(blank, id, items[id]) for id in absent))
 
     async def index_forever(self) -> None:
         while True:

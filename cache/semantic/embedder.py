@@ -53,12 +53,14 @@ class Encoder:
         identity = (VECTOR_FORMAT, settings.embedder, weights, self._prefix, np.sign(probe).tolist())
         self.version = hashlib.blake2b(repr(identity).encode(), digest_size=6).hexdigest()
 
-    def encode(self, texts: Sequence[str]) -> list[Question | None]:
-        """None for a text that exceeds the window: cut short, it would match whatever begins alike."""
+    def fitting(self, texts: Sequence[str]) -> list[str]:
+        """The distinct texts that the window holds. Cut short, another would match whatever begins alike."""
         tokens = self._model.tokenizer([self._prefix + text for text in texts], verbose=False)["input_ids"]
-        fitting = list(
-            {text for text, ids in zip(texts, tokens, strict=True) if len(ids) <= self.window_tokens}
-        )
+        return list({text for text, ids in zip(texts, tokens, strict=True) if len(ids) <= self.window_tokens})
+
+    def encode(self, texts: Sequence[str]) -> list[Question | None]:
+        """None for a text that exceeds the window."""
+        fitting = self.fitting(texts)
         vectors = dict(zip(fitting, self._dense(fitting), strict=True)) if fitting else {}
         return [
             Question(text, index_vector(text, vectors[text])) if text in vectors else None for text in texts
@@ -83,9 +85,10 @@ class Embedder:
         self._batcher = Batcher[str, Question | None](self._encode, self._batch_size)
 
     async def embed(self, text: str) -> Question | None:
-        if len(text.encode()) > _MAX_BYTES_PER_TOKEN * self.encoder.window_tokens:
-            return None
-        return await self._batcher.submit(text)
+        return await self._batcher.submit(text) if self._may_fit(text) else None
+
+    async def fits(self, text: str) -> bool:
+        return self._may_fit(text) and bool(await self._worker.run(self.encoder.fitting, [text]))
 
     async def embed_many(self, texts: Sequence[str]) -> list[Question | None]:
         """Half a batch at a time, so that requests get their turn."""
@@ -98,6 +101,9 @@ class Embedder:
     async def close(self) -> None:
         await self._batcher.close()
         await self._worker.close()
+
+    def _may_fit(self, text: str) -> bool:
+        return len(text.encode()) <= _MAX_BYTES_PER_TOKEN * self.encoder.window_tokens
 
     async def _encode(self, texts: list[str]) -> list[Question | None]:
         return await self._worker.run(self.encoder.encode, texts)

@@ -91,8 +91,7 @@ class Follower:
     async def drop_evicted(self) -> None:
         """Nor does eviction. Each call goes on through the index, until a page has few entries that are gone."""
         for ids in self._unswept:
-            rows = await self._store.fields(ids, ["partition"])
-            if gone := [id for id, row in zip(ids, rows, strict=True) if row is None]:
+            if gone := await self._store.absent(ids):
                 await self._refresh(gone)
             if len(gone) < _FEW_EVICTED_SHARE * len(ids) and len(ids) == _PAGE:
                 return

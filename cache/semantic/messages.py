@@ -8,6 +8,7 @@ from cache.store import Labels
 
 MAX_PAIRS = 20_000  # In one calibration.
 APPROVED_ID_START = "approved-"
+NOT_SEARCHED = frozenset({"overloaded", "unavailable"})
 
 # Sends (tenant, model, chat request) to a served model at low priority, and returns the JSON of its answer.
 Ask = Callable[[str, str, dict[str, Any]], Awaitable[dict[str, Any]]]
@@ -27,6 +28,9 @@ class Query:
     dry_run: bool = False  # Only explain: no audit, no sample, no notes.
     may_store: bool = True  # False under `no-store`: the text is not sampled, and the hit is not audited.
     may_audit: bool = True  # False when no fresh answer can be had, so that a hit must not be withheld.
+    may_defer: bool = (
+        False  # In an empty partition, embed nothing now. The follower will, if an answer is stored.
+    )
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,3 +41,8 @@ class Finding:
     fields: Mapping[str, bytes] = field(default_factory=dict)  # To be stored with a fresh answer.
     indexable: bool = True
     withheld_id: str | None = None  # The hit that an audit holds back, to be served if the model fails.
+
+    @property
+    def was_searched(self) -> bool:
+        """False if the tier could not look, and so may hold a match."""
+        return self.reason not in NOT_SEARCHED

@@ -164,6 +164,11 @@ class Store:
         )
         return rows
 
+    async def absent(self, ids: Sequence[str]) -> list[str]:
+        """Those whose entries are gone, expired or purged."""
+        rows = await self.fields(ids, ["born"])
+        return [id for id, row in zip(ids, rows, strict=True) if row is None]
+
     async def annotate(self, id: str, born: int, fields: Mapping[str, bytes | str]) -> bool:
         """Add fields to an entry, unless it is gone or has been replaced."""
         return bool(await self.link.run(ANNOTATE, id, born, *chain.from_iterable(fields.items())))

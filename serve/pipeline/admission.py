@@ -13,11 +13,15 @@ class Admission:
         self._max_waiting = max_waiting
         self.num_waiting = 0
 
+    @property
+    def is_full(self) -> bool:
+        return self.num_waiting >= self._max_waiting
+
     @contextmanager
     def miss(self, controls: Controls) -> Iterator[None]:
         if controls.only_if_cached:
             raise ApiError(504, "The answer is not cached, and only-if-cached was given.", code="not_cached")
-        if self.num_waiting >= self._max_waiting:
+        if self.is_full:
             raise Overloaded
         self.num_waiting += 1
         try:

@@ -46,7 +46,10 @@ class Generator:
         self._metrics = metrics
         self._traffic = traffic
 
-    async def produce(self, call: Call, inquiry: Inquiry | None, flight: Flight) -> None:
+    async def produce(
+        self, call: Call, inquiry: Inquiry | None, flight: Flight, looked_up: asyncio.Event | None = None
+    ) -> None:
+        """`looked_up` is set when a semantic lookup beside us has ended. What it found is stored with the answer."""
         job, started_at = call.job(), time.monotonic()
         # The end of the answer waits until it is stored, so that an immediate repeat is a hit.
         held: list[bytes] = []
@@ -83,6 +86,8 @@ class Generator:
         if answer:
             self._traffic.observe(call, job.body["cache_salt"], inquiry, summary)
         if inquiry and inquiry.plan.write and not inquiry.already_stored:
+            if looked_up:
+                await looked_up.wait()
             self._metrics.stores.labels(await self._store(call, inquiry, flight, answer, summary, cost)).inc()
         flight.push(held)
 

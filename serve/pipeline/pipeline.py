@@ -1,6 +1,8 @@
 """The way of one generation request through the caches."""
 
+import asyncio
 import time
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 
@@ -21,6 +23,8 @@ from serve.pipeline.generation import Generator
 from serve.pipeline.resolve import Resolver
 
 MAX_TAKEOVERS = 3
+# Past this share of an engine's admission limit, a generation that may be thrown away would delay others.
+START_EARLY_BELOW = 0.5
 
 
 @dataclass
@@ -45,14 +49,17 @@ class Pipeline:
         inquiry = call.inquiry(plan, self.models.identity(call.model.name))
         if hit := await self.answers.exact(inquiry):
             return await self.deliver.hit(call, "exact", hit)
+        generate: Callable[[Call, Inquiry], Awaitable[None]] = self._share_or_generate
         if not inquiry.in_flight:
             if _takes_approved(call) and (approved := await self.approved.similar(self.answers, inquiry)):
                 return await self.deliver.approved(call, approved)
-            if hit := await self.answers.similar(inquiry, may_audit=not call.controls.only_if_cached):
+            if self._starts_early(call, inquiry):
+                generate = self._generate_during_lookup
+            elif hit := await self.answers.similar(inquiry, may_audit=not call.controls.only_if_cached):
                 return await self.deliver.hit(call, "semantic", hit)
         try:
             with self.admission.miss(call.controls):
-                return await self._share_or_generate(call, inquiry)
+                return await generate(call, inquiry)
         except (EngineDown, Overloaded):
             if exchange.out.has_started or not (stand_in := await self._stand_in(call, inquiry)):
                 raise
@@ -77,11 +84,35 @@ class Pipeline:
             headers = status_headers("fwd=bypass", f"detail={bypass.reason}")
             await self.deliver.flight(call, seat, headers, "bypass", bypass.reason)
 
-    async def _share_or_generate(self, call: Call, inquiry: Inquiry) -> None:
+    def _starts_early(self, call: Call, inquiry: Inquiry) -> bool:
+        if not inquiry.question or call.controls.only_if_cached or self.admission.is_full:
+            return False
+        if call.policy.semantic == "shadow":  # No hit is served, so nothing is thrown away.
+            return True
+        pool = self.models.pools[call.model.name]
+        return call.policy.start_early and pool.num_in_flight < START_EARLY_BELOW * pool.capacity
+
+    async def _generate_during_lookup(self, call: Call, inquiry: Inquiry) -> None:
+        """The caller sees nothing of the generation until the lookup has missed."""
+        looked_up = asyncio.Event()
+        produce = partial(self.generator.produce, call, inquiry, looked_up=looked_up)
+        seat = await self.flights.join_or_lead(inquiry, produce, "")
+        if isinstance(seat, Hit):
+            return await self.deliver.hit(call, "exact", seat)
+        with seat.flight.reading():
+            try:
+                hit = await self.answers.similar(inquiry)
+            finally:
+                looked_up.set()
+            if hit is None:
+                return await self._share_or_generate(call, inquiry, seat)
+        return await self.deliver.hit(call, "semantic", hit)
+
+    async def _share_or_generate(self, call: Call, inquiry: Inquiry, taken: Seat | None = None) -> None:
         produce = partial(self.generator.produce, call, inquiry)
         dead_address = ""
         for _ in range(MAX_TAKEOVERS):
-            seat = await self.flights.join_or_lead(inquiry, produce, dead_address)
+            seat = taken or await self.flights.join_or_lead(inquiry, produce, dead_address)
             if isinstance(seat, Hit):
                 return await self.deliver.hit(call, "exact", seat)
             try:
@@ -92,7 +123,7 @@ class Pipeline:
                 # Another generation would not continue the text that this caller already has.
                 if call.exchange.out.has_started:
                     raise EngineDown("the gateway that led this generation has gone") from lost
-                dead_address = seat.address
+                taken, dead_address = None, seat.address
         return await self._deliver_miss(call, inquiry, self.flights.alone(produce))
 
     async def _deliver_miss(self, call: Call, inquiry: Inquiry, seat: Seat) -> None:

@@ -15,6 +15,7 @@ TENANTS = {
     "globex": {},
     "rag": {"cache": {"allow_query": True, "context_turns": 1, "bypass_tags": ["live"]}},
     "stale": {"cache": {"stale_if_error_s": 600, "validator": "tests.support.stack:refuses_secrets"}},
+    "early": {"cache": {"start_early": True}, "kv_group": "allies"},  # a ninth salt would stop warm-ups
     "rotated": {},
     "slow": {"requests_per_minute": 4},
     "north": {"kv_group": "allies"},

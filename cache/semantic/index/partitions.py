@@ -53,6 +53,9 @@ class VectorIndex:
     def __contains__(self, id: str) -> bool:
         return id in self._partition_of
 
+    def has_partition(self, name: str) -> bool:
+        return name in self._partitions
+
     async def ids(self) -> list[str]:
         return await self._worker.run(lambda: list(self._partition_of))
 

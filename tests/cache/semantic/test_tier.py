@@ -45,13 +45,25 @@ async def test_redis_confirms_age_and_the_requesters_tags(site):
     assert (await site.find(tier, PARAPHRASE)).entry_id == id
 
 
-async def test_long_text_is_neither_matched_nor_indexed(site):
+@pytest.mark.parametrize("may_defer", [False, True])
+async def test_long_text_is_neither_matched_nor_indexed(site, may_defer):
     tier = await site.replica()
     long = "Please read all of this text. " * 40
-    finding = await site.find(tier, long)
+    finding = await site.find(tier, long, may_defer=may_defer)
     assert (finding.reason, finding.indexable, finding.fields) == ("too_long", False, {})
     await site.put(long)
     assert (await site.find(tier, "Please read all of this text.")).reason == "empty"
+
+
+@pytest.mark.parametrize("mode", ["threshold", "learned"])
+async def test_in_an_empty_partition_the_embedding_can_wait_until_the_answer_is_stored(site, mode):
+    one, other = await site.replica(), await site.replica()
+    first = await site.find(one, FRANCE, mode, may_defer=True)
+    assert (first.reason, first.indexable, first.fields) == ("empty", True, {})
+    id = await site.put(FRANCE)
+    assert (await site.find(other, PARAPHRASE, mode, may_defer=True)).entry_id == id
+    second = await site.find(one, "What is the capital of Spain?", mode, may_defer=True)
+    assert second.reason == "far" and second.fields
 
 
 async def test_lookups_beyond_the_limit_miss_at_once(site):
