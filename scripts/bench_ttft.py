@@ -5,11 +5,13 @@ lengths  cold against warm at 500, 2,000 and 8,000 tokens, beside bare vLLM
 sloppy   clients whose copies of a prompt differ in whitespace, with and without the registry
 routing  two replicas, with prefix routing against round robin
 
-It starts its own servers with the model of configs/dev.yaml, and the cache's default settings.
+It starts its own servers with the model of configs/dev.yaml. The cache has its default settings, except
+in the one row that names `start_early`.
 """
 
 import argparse
 import random
+import secrets
 import tempfile
 import unicodedata
 from contextlib import ExitStack
@@ -19,13 +21,17 @@ from pathlib import Path
 from statistics import mean, median
 
 import httpx
-from real_vllm import Texts, Timing, bare_vllm, first_token, wait_for
+from real_vllm import Texts, Timing, bare_vllm, bearer, first_token, wait_for
 from report import bars, report
 
 from tests.support.server import Server, dev_config
 
 COUNTRIES = ["France", "Spain", "Italy", "Japan", "Germany"]
 NO_SEMANTIC = {"cache": {"semantic": False}}
+# A cut answer is never a semantic candidate, so these end by themselves.
+ONE_WORD = {"max_tokens": 200, "stop": [" "]}
+TENANTS = {"default": {}, "early": {"cache": {"start_early": True}}}
+KEYS = {holder: secrets.token_hex(16) for holder in ("admin", *TENANTS)}
 NUM_BARE_SERVERS = {"tiers": 0, "sloppy": 0, "lengths": 1, "routing": 2}
 
 
@@ -36,15 +42,24 @@ class Bench:
     bare_urls: list[str]
     texts: Texts
     num_rounds: int
+    prompt_lengths: list[int]
 
-    def ours(self, system: str | None, question: str | None = None, **fields) -> Timing:
-        return first_token(self.client, self.url, system, question or self.texts.question(), **fields)
+    def ours(self, system: str | None, question: str | None = None, tenant="default", **fields) -> Timing:
+        question = question or self.texts.question()
+        return first_token(self.client, self.url, system, question, KEYS[tenant], **fields)
 
-    def bare(self, system: str, question: str) -> Timing:
-        return first_token(self.client, self.bare_urls[0], system, question)
+    def bare(self, system: str, question: str, **fields) -> Timing:
+        return first_token(self.client, self.bare_urls[0], system, question, **fields)
 
     def register(self, name: str, text: str) -> None:
-        self.client.put(f"{self.url}/admin/prompts/{name}", json={"text": text}).raise_for_status()
+        self._admin("PUT", f"prompts/{name}", json={"text": text, "tenants": ["default"]})
+
+    def num_indexed(self) -> int:
+        return self._admin("GET", "status")["semantic"][0]["num_entries"]
+
+    def _admin(self, method: str, path: str, **options) -> dict:
+        url, headers = f"{self.url}/admin/{path}", bearer(KEYS["admin"])
+        return self.client.request(method, url, headers=headers, **options).raise_for_status().json()
 
 
 def median_ms(timings: list[Timing]) -> float:
@@ -57,6 +72,14 @@ def cached_percent(timings: list[Timing]) -> float:
         * sum(each.num_cached_tokens for each in timings)
         / sum(each.num_prompt_tokens for each in timings)
     )
+
+
+def beside(timings: list[Timing], bare: list[Timing]) -> dict[str, float]:
+    pairs = [(own.ms, other.ms) for own, other in zip(timings, bare, strict=True)]
+    return {
+        "ms added": median(own - other for own, other in pairs),
+        "warm / bare warm": median(own / other for own, other in pairs),
+    }
 
 
 def tiers(bench: Bench) -> None:
@@ -91,23 +114,29 @@ def tiers(bench: Bench) -> None:
 
 def lengths(bench: Bench) -> None:
     rows = []
-    for num_tokens in (500, 2000, 8000):
+    for num_tokens in bench.prompt_lengths:
         system = bench.texts.of_length(num_tokens)
+        ours = partial(bench.ours, system, **ONE_WORD)
+        # Its own salt or tenant gives each path a cold start, and a partition of its own.
         paths = {
-            "bare vLLM": partial(bench.bare, system),
-            "Warmfront": partial(bench.ours, system),
-            # Its own salt and namespace give this path a cold start too.
-            "Warmfront, no semantic": partial(
-                bench.ours, system, cache_salt="own", cache={"semantic": False, "namespace": "own"}
-            ),
+            "bare vLLM": partial(bench.bare, system, **ONE_WORD),
+            "no semantic tier": partial(ours, cache_salt="off", **NO_SEMANTIC),
+            "nothing to compare": partial(ours, cache_salt="empty", cache={"no-store": True}),
+            "answers to compare": ours,
+            "answers to compare, start_early": partial(ours, tenant="early"),
         }
-        # Every path gets the same questions: where a KV block ends inside one, its wording decides the reuse.
+        num_indexed_before = bench.num_indexed()
+        # Every path gets the same questions, in an order that changes, and is compared question by question.
         first, *others = (bench.texts.question() for _ in range(1 + bench.num_rounds))
         cold = {name: ask(first) for name, ask in paths.items()}
         warm: dict[str, list[Timing]] = {name: [] for name in paths}
         for question in others:
-            for name, ask in paths.items():
-                warm[name].append(ask(question))
+            for name in random.sample(list(paths), len(paths)):
+                warm[name].append(paths[name](question))
+        if bench.num_indexed() - num_indexed_before < 2 * bench.num_rounds:
+            raise SystemExit("Too few answers were stored for the semantic tier to compare.")
+        if any("fwd=miss" not in each.cache_status for name in list(paths)[1:] for each in warm[name]):
+            raise SystemExit("A request that was timed as a miss was none.")
         rows += [
             {
                 "path": f"{num_tokens:,} tokens, {name}",
@@ -115,7 +144,7 @@ def lengths(bench: Bench) -> None:
                 "warm ms": median_ms(timings),
             }
             | {"prefill saved %": cached_percent(timings)}
-            | {"warm / bare warm": median_ms(timings) / median_ms(warm["bare vLLM"])}
+            | beside(timings, warm["bare vLLM"])
             for name, timings in warm.items()
         ]
     report("ttft_lengths", "Cold and warm prefixes", rows, bars("path", "cold ms", "warm ms"))
@@ -160,7 +189,8 @@ def main() -> None:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument("parts", nargs="*", metavar="PART", help="default: all")
-    parser.add_argument("--rounds", type=int, default=7, help="warm requests per path and length")
+    parser.add_argument("--rounds", type=int, default=15, help="warm requests per path and length")
+    parser.add_argument("--tokens", type=int, nargs="+", default=[500, 2000, 8000], help="prompt lengths")
     options = parser.parse_args()
     parts = options.parts or list(PARTS)
     if unknown := set(parts) - set(PARTS):
@@ -180,13 +210,17 @@ def main() -> None:
             args["models"] += [
                 {"name": name, "upstreams": bare_urls, "routing": {"policy": name}} for name in policies
             ]
-        server = Server(scratch, args).start()
+        tenants = {name: {"key_env": f"KEY_{name}", **own} for name, own in TENANTS.items()}
+        args["auth"] = {"admin_key_env": "KEY_admin", "tenants": tenants}
+        server = Server(scratch, args, {f"KEY_{holder}": key for holder, key in KEYS.items()}).start()
         running.callback(server.stop)
         client = running.enter_context(httpx.Client(timeout=600))
-        bench = Bench(client, server.url, bare_urls, Texts(model["vllm"]["model"]), options.rounds)
+        bench = Bench(
+            client, server.url, bare_urls, Texts(model["vllm"]["model"]), options.rounds, options.tokens
+        )
         for url in (server.url, *bare_urls):
             for _ in range(3):
-                first_token(client, url, bench.texts.of_length(200), bench.texts.question())
+                first_token(client, url, bench.texts.of_length(200), bench.texts.question(), KEYS["default"])
         for part in parts:
             PARTS[part](bench)
 

@@ -82,7 +82,8 @@ class Texts:
         return self._tokenizer.decode(ids[:num_tokens]).strip()
 
     def question(self) -> str:
-        return f"Explain rule {self._random.randrange(10**5, 10**6)}."
+        """It varies only at its end, or where a KV block ends inside it would decide how warm it is."""
+        return f"Please explain the rule with the number {self._random.randrange(10**5, 10**6)}."
 
 
 @dataclass
@@ -93,7 +94,13 @@ class Timing:
     num_cached_tokens: int
 
 
-def first_token(client: httpx.Client, url: str, system: str | None, question: str, **fields) -> Timing:
+def bearer(key: str) -> dict[str, str]:
+    return {"authorization": f"Bearer {key}"} if key else {}
+
+
+def first_token(
+    client: httpx.Client, url: str, system: str | None, question: str, key: str = "", **fields
+) -> Timing:
     messages = [
         *([{"role": "system", "content": system}] if system else []),
         {"role": "user", "content": question},
@@ -102,7 +109,7 @@ def first_token(client: httpx.Client, url: str, system: str | None, question: st
     body |= {"stream_options": {"include_usage": True}} | fields
     time.sleep(SETTLE_S)
     ms, usage, started_at = None, {}, time.perf_counter()
-    with client.stream("POST", f"{url}/v1/chat/completions", json=body) as reply:
+    with client.stream("POST", f"{url}/v1/chat/completions", json=body, headers=bearer(key)) as reply:
         reply.raise_for_status()
         for line in reply.iter_lines():
             event = json.loads(line[6:]) if line.startswith("data: {") else {}

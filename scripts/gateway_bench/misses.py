@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from cache.semantic.messages import NOT_SEARCHED
 from cache.semantic.settings import SemanticSettings
 from gateway_bench import load
 from gateway_bench.engine import MARK
@@ -23,7 +24,7 @@ ADDED_MS, HELD_MS = 5, 20
 STREAMS, CHUNKS = 64, 100
 FLOOD_GAP_S, MODEL_GAP_S = 0.001, 0.02  # Between one stream's chunks.
 SKIPPED = TAGS | {"semantic": False}
-NOT_CONSULTED = {"new", "semantic_fault", "redis_fault", "overloaded", "unavailable", "too_long"}
+NOT_CONSULTED = {"new", "semantic_fault", "redis_fault", "too_long", "empty", *NOT_SEARCHED}
 
 
 def miss(bench: Bench) -> Rows:
