@@ -26,8 +26,8 @@ bench-gpu: SHELL := bash
 bench-gpu: install
 	@mkdir -p results; set -o pipefail; { \
 	  failed=0; nvidia-smi || echo "No GPU was found: these are CPU results."; \
-	  for step in "-m pytest -q tests/real tests/cache/semantic" scripts/bench_faiss_gpu.py \
-	      scripts/bench_gpu_memory.py scripts/bench_ttft.py; do \
+	  for step in "-m pytest -q tests/real tests/cache/semantic" "-m pytest -q -m slow tests/real" \
+	      scripts/bench_faiss_gpu.py scripts/bench_gpu_memory.py scripts/bench_ttft.py; do \
 	    echo "== python $$step"; .venv/bin/python $$step || { echo "FAILED: $$step"; failed=1; }; \
 	  done; exit $$failed; } 2>&1 | tee results/gpu-report.txt
 

@@ -7,8 +7,10 @@ import numpy as np
 from report import bars, report
 
 from cache.semantic.index.backend import Backend
+from engine.gpu import read_gpus
 
 NUM_DIMENSIONS, NUM_QUERIES, NUM_NEIGHBOURS = 640, 200, 32
+MIN_PERCENT = 99  # Half precision may swap near ties, and no more.
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -31,6 +33,7 @@ def main() -> None:
             continue
         index = backend.flat()
         index.add(vectors)
+        index.search(queries[:1], NUM_NEIGHBOURS)  # A GPU's first search loads its kernels.
         started_at = time.perf_counter()
         found = np.vstack([index.search(query[None], NUM_NEIGHBOURS)[1] for query in queries])
         search_ms = (time.perf_counter() - started_at) * 1000 / NUM_QUERIES
@@ -43,6 +46,10 @@ def main() -> None:
         rows,
         bars("device", "recall %", "search ms"),
     )
+    if len(rows) == 1 and read_gpus():
+        raise SystemExit("There is a GPU, but FAISS does not use it. Install the `gpu` extra.")
+    if any(min(row["same nearest %"], row["recall %"]) < MIN_PERCENT for row in rows):
+        raise SystemExit(f"An index agrees with the exact search less than {MIN_PERCENT}% of the time.")
 
 
 if __name__ == "__main__":

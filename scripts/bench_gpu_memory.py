@@ -31,7 +31,6 @@ LOGGED_GIB = {
 
 
 def reading(client: httpx.Client, step: str, has_gpu: bool) -> dict:
-    time.sleep(2 * CHECK_INTERVAL_S)  # the semantic tier reports that often
     samples = [
         each
         for family in text_string_to_metric_families(client.get("/metrics").text)
@@ -43,12 +42,20 @@ def reading(client: httpx.Client, step: str, has_gpu: bool) -> dict:
             each.value for each in samples if each.name == f"warmfront_{name}" and label in each.labels
         )
 
-    row = {"step": step}
+    row = {"step": step, "generating": int(total("vllm_num_requests_running", "replica"))}
     for part, label in {"engine": "replica", "embedder + FAISS": "semantic"}.items():
         row[f"{part} resident MiB"] = total("resident_memory_bytes", label) / MIB
         if has_gpu:
             row[f"{part} GPU MiB"] = total("gpu_process_memory_bytes", label) / MIB
+    if has_gpu:
+        # In a container NVML may know the processes by other ids, and then only this column has figures.
+        row["all cards MiB"] = sum(gpu.used_bytes for gpu in read_gpus()) / MIB
     return row | {"KV in use %": 100 * total("vllm_kv_cache_usage_perc", "replica")}
+
+
+def at_rest(client: httpx.Client, step: str, has_gpu: bool) -> dict:
+    time.sleep(2 * CHECK_INTERVAL_S)  # the semantic tier reports that often
+    return reading(client, step, has_gpu)
 
 
 def under_load(client: httpx.Client, model: str, num_streams: int, has_gpu: bool) -> dict:
@@ -66,7 +73,13 @@ def under_load(client: httpx.Client, model: str, num_streams: int, has_gpu: bool
                 "POST", "/v1/chat/completions", json=body | {"cache": {"use-cache": False}}
             )
             streams.enter_context(request).raise_for_status()
-        return reading(client, f"{num_streams} streams", has_gpu)
+
+        # As soon as all run: a GPU ends them within seconds, whether or not they are read.
+        def while_all_run() -> dict | None:
+            row = reading(client, f"{num_streams} streams", has_gpu)
+            return row if row["generating"] == num_streams else None
+
+        return eventually(while_all_run, 120)
 
 
 def grow_index(client: httpx.Client, numbers: range) -> None:
@@ -105,13 +118,13 @@ def main() -> None:
             with httpx.Client(
                 base_url=server.url, timeout=600, limits=httpx.Limits(max_connections=None)
             ) as client:
-                rows = [reading(client, "idle", has_gpu)]
+                rows = [at_rest(client, "idle", has_gpu)]
                 rows += [
                     under_load(client, args["models"][0]["name"], count, has_gpu) for count in options.streams
                 ]
                 for start, stop in zip([0, *options.entries], options.entries, strict=False):
                     grow_index(client, range(start, stop))
-                    rows.append(reading(client, f"{stop:,} entries", has_gpu))
+                    rows.append(at_rest(client, f"{stop:,} entries", has_gpu))
             log = "".join(path.read_text(errors="replace") for path in server.logs.glob("worker-*"))
         finally:
             server.stop()

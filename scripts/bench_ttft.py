@@ -14,6 +14,7 @@ import random
 import secrets
 import tempfile
 import unicodedata
+from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -21,7 +22,7 @@ from pathlib import Path
 from statistics import mean, median
 
 import httpx
-from real_vllm import Texts, Timing, bare_vllm, bearer, first_token, wait_for
+from real_vllm import Texts, Timing, bare_vllm, bearer, first_token
 from report import bars, report
 
 from tests.support.server import Server, dev_config
@@ -112,6 +113,11 @@ def tiers(bench: Bench) -> None:
     )
 
 
+def in_a_new_partition(ask: Callable[..., Timing], question: str) -> Timing:
+    """As a later turn of a conversation is, but under a prompt of the same length."""
+    return ask(question, cache={"namespace": secrets.token_hex(8)})
+
+
 def lengths(bench: Bench) -> None:
     rows = []
     for num_tokens in bench.prompt_lengths:
@@ -121,7 +127,7 @@ def lengths(bench: Bench) -> None:
         paths = {
             "bare vLLM": partial(bench.bare, system, **ONE_WORD),
             "no semantic tier": partial(ours, cache_salt="off", **NO_SEMANTIC),
-            "nothing to compare": partial(ours, cache_salt="empty", cache={"no-store": True}),
+            "nothing to compare": partial(in_a_new_partition, partial(ours, cache_salt="empty")),
             "answers to compare": ours,
             "answers to compare, start_early": partial(ours, tenant="early"),
         }
@@ -133,7 +139,7 @@ def lengths(bench: Bench) -> None:
         for question in others:
             for name in random.sample(list(paths), len(paths)):
                 warm[name].append(paths[name](question))
-        if bench.num_indexed() - num_indexed_before < 2 * bench.num_rounds:
+        if bench.num_indexed() - num_indexed_before < 3 * bench.num_rounds:
             raise SystemExit("Too few answers were stored for the semantic tier to compare.")
         if any("fwd=miss" not in each.cache_status for name in list(paths)[1:] for each in warm[name]):
             raise SystemExit("A request that was timed as a miss was none.")
@@ -203,8 +209,6 @@ def main() -> None:
         scratch = Path(running.enter_context(tempfile.TemporaryDirectory(prefix="wf-")))
         num_bare = max(NUM_BARE_SERVERS[part] for part in parts)
         bare_urls = [running.enter_context(bare_vllm(model, scratch)) for _ in range(num_bare)]
-        for url in bare_urls:
-            wait_for(url)
         if "routing" in parts:
             policies = ("round_robin", "prefix")
             args["models"] += [

@@ -38,7 +38,7 @@ SETTLE_S = 1.2
 
 @contextmanager
 def bare_vllm(model: dict, scratch: Path):
-    """vLLM's own server, with the very arguments of an embedded replica. Yields its URL; see `wait_for`."""
+    """vLLM's own server, with the very arguments of an embedded replica. Yields its URL once it answers."""
     port = free_port()
     words = command_line(EngineSettings(name=model["name"], vllm=model["vllm"]))
     command = [
@@ -51,22 +51,29 @@ def bare_vllm(model: dict, scratch: Path):
         str(port),
     ]
     environment = {"VLLM_CPU_KVCACHE_SPACE": "1", **os.environ, **quiet_environment(scratch)}
-    with (scratch / f"vllm-{port}.log").open("w") as log:
+    url, log_file = f"http://127.0.0.1:{port}", scratch / f"vllm-{port}.log"
+    with log_file.open("w") as log:
         process = subprocess.Popen([*command, *words], env=environment, stdout=log, stderr=log)
     try:
-        yield f"http://127.0.0.1:{port}"
+        # Two that start together on one card would each count the other's memory as their own.
+        wait_for(url, process)
+        if process.poll() is not None:
+            raise SystemExit(f"vLLM stopped at start:\n{log_file.read_text()[-4000:]}")
+        yield url
     finally:
         process.terminate()
         process.wait(60)
 
 
-def wait_for(url: str) -> None:
+def wait_for(url: str, process: subprocess.Popen | None = None) -> None:
+    """Until the server answers, or its process has ended."""
+
     def answers() -> bool:
         with suppress(httpx.TransportError):
             return httpx.get(f"{url}/health", verify=False).status_code == 200
         return False
 
-    eventually(answers, 900, 1)
+    eventually(lambda: answers() or (process and process.poll() is not None), 900, 1)
 
 
 class Texts:

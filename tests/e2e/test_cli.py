@@ -276,8 +276,7 @@ def test_estimated_entry_size_is_near_what_redis_uses(stack, num_tokens, semanti
     stack.engine.script(text="".join(words))
     question, redis = "What is a prefix cache good for?", stack.redis.client
     key = "wf:entry:" + id_of(stack.ask(question, cache={"semantic": semantic}))
-    last_field = b"vector:" if semantic else b"body"
-    eventually(lambda: any(field.startswith(last_field) for field in redis.hkeys(key)))
+    eventually(lambda: redis.exists(key))
     keys = [key, *([b"wf:alias:" + redis.hget(key, "alias")] if semantic else [])]
     used = sum(redis.memory_usage(each, samples=0) for each in keys)
     assert entry_bytes(num_tokens, len(question) if semantic else None) == pytest.approx(used, rel=0.25)
