@@ -16,7 +16,7 @@ from engine.settings import EngineSettings
 from serve.deployments.engine import Engine
 from serve.deployments.gateway import Gateway
 from serve.deployments.pinned_router import PinnedRouter
-from serve.deployments.placement import semantic_gpus, spare_gpus, surge_percent
+from serve.deployments.placement import has_room_for, semantic_gpus, spare_gpus, surge_percent
 from serve.deployments.private_redis import PrivateRedis, find_redis_server, socket_of
 from serve.deployments.semantic import Semantic
 from serve.settings import AppSettings, ConfigError, ModelSettings, read_settings
@@ -87,7 +87,8 @@ def _engine(
         **model.model_dump(include=set(EngineSettings.model_fields), exclude_unset=True)
     )
     num_gpus = model.gpus_per_replica() if num_cluster_gpus or model.num_gpus else 0
-    num_spare_gpus = spare_gpus(settings, num_cluster_gpus) - semantic_gpus(settings, num_cluster_gpus)
+    has_room = has_room_for(settings, num_cluster_gpus, num_gpus)
+    num_spare_gpus = spare_gpus(settings, num_cluster_gpus) if has_room else 0
     engine: Application = deployment(
         Engine,
         "engine-" + re.sub(r"[^\w.-]", "_", model.name),

@@ -5,7 +5,7 @@ from ray.serve.schema import ServeDeploySchema
 from engine.embedded import parse_arguments
 from engine.settings import EngineSettings
 from serve.deployments.gateway import check_exposure
-from serve.deployments.placement import semantic_gpus
+from serve.deployments.placement import has_room_for, semantic_gpus
 from serve.settings import ConfigError, read_settings
 from tests.support.server import ROOT
 
@@ -48,6 +48,15 @@ def test_vllm_arguments_pass_through_and_wrong_ones_are_named():
         parsed(max_modle_len=1)
     with pytest.raises(ValueError, match="dtype"):
         parsed(dtype="float7")
+
+
+def test_room_is_counted_card_by_card():
+    def two_replicas(share):
+        vllm = {"model": "m", "gpu_memory_utilization": share}
+        return read_settings({"models": [{"name": "m", "replicas": 2, "vllm": vllm}]})
+
+    assert [has_room_for(two_replicas(0.6), num_cards, 0.6) for num_cards in (2, 3)] == [False, True]
+    assert [semantic_gpus(two_replicas(share), 2) > 0 for share in (0.97, 0.9)] == [False, True]
 
 
 def test_a_model_across_cards_reserves_them_whole():

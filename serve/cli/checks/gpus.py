@@ -11,7 +11,7 @@ from engine.settings import EngineSettings
 from serve.cli.checks.footprint import Footprint, read_footprint
 from serve.cli.checks.verdict import Verdict
 from serve.cli.output import counted, size
-from serve.deployments.placement import semantic_gpus
+from serve.deployments.placement import num_cards, semantic_gpus
 from serve.settings import AppSettings
 
 GIB = 2**30
@@ -62,7 +62,7 @@ def judge_cards(settings: AppSettings, gpus: Sequence[Gpu]) -> Verdict:
             return Verdict("gpu", "warning", "none is visible, so models run on the CPU", remedy)
         return Verdict("gpu", "ok", "none is visible, and none is needed")
     shares = [model.gpus_per_replica() for model in models for _ in range(model.min_replicas)]
-    num_needed = _num_cards([*shares, *[tier_share] * semantic.replicas])
+    num_needed = num_cards([*shares, *[tier_share] * semantic.replicas])
     detail = f"{counted(num_needed, 'card')} needed; found {', '.join(gpu.name for gpu in gpus)}"
     if num_needed > len(gpus):
         remedy = "Lower `replicas` or `gpu_memory_utilization`, unless other nodes have the missing cards."
@@ -72,15 +72,15 @@ def judge_cards(settings: AppSettings, gpus: Sequence[Gpu]) -> Verdict:
 
 def judge_gpu_fit(model: EngineSettings, footprint: Footprint, gpus: Sequence[Gpu]) -> Verdict:
     arguments, subject = model.vllm or {}, f"memory {model.name}"
-    num_cards = math.prod(int(arguments.get(f"{kind}_parallel_size", 1)) for kind in ("tensor", "pipeline"))
+    num_ranks = math.prod(int(arguments.get(f"{kind}_parallel_size", 1)) for kind in ("tensor", "pipeline"))
     share_bytes = float(arguments.get("gpu_memory_utilization", VLLM_GPU_SHARE)) * min(
         gpu.total_bytes for gpu in gpus
     )
     offloaded_bytes = float(arguments.get("cpu_offload_gb", 0)) * GIB
-    kv_bytes = num_cards * (share_bytes + offloaded_bytes - WORKSPACE_BYTES) - footprint.weight_bytes
+    kv_bytes = num_ranks * (share_bytes + offloaded_bytes - WORKSPACE_BYTES) - footprint.weight_bytes
     remedy = "Raise `gpu_memory_utilization` or `tensor_parallel_size`, or use a quantised model."
     if kv_bytes <= 0:
-        detail = f"{size(footprint.weight_bytes)} of weights leave no room in {size(num_cards * share_bytes)}"
+        detail = f"{size(footprint.weight_bytes)} of weights leave no room in {size(num_ranks * share_bytes)}"
         return Verdict(subject, "failed", detail, remedy)
     verdict = _judge_kv(subject, footprint, kv_bytes, remedy)
     free_bytes = max(gpu.total_bytes - gpu.used_bytes for gpu in gpus)
@@ -113,16 +113,6 @@ def _judge_kv(subject: str, footprint: Footprint, kv_bytes: float, remedy: str) 
         detail += f", but one request may have {footprint.max_tokens:,}"
         return Verdict(subject, "failed", detail, f"{remedy} Or set `max_model_len` below {num_tokens:,}.")
     return Verdict(subject, "ok", detail)
-
-
-def _num_cards(shares: Sequence[float]) -> int:
-    """Ray never spreads a fraction over two cards, so three replicas of 0.6 need three."""
-    rooms: list[float] = []
-    for share in sorted((share for share in shares if 0 < share < 1), reverse=True):
-        card = next((card for card, room in enumerate(rooms) if room >= share - 1e-9), len(rooms))
-        rooms += [1.0] * (card == len(rooms))
-        rooms[card] -= share
-    return len(rooms) + sum(math.ceil(share) for share in shares if share >= 1)
 
 
 def _visible(gpus: list[Gpu]) -> list[Gpu]:
