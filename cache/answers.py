@@ -1,7 +1,9 @@
 """Reusing answers: the exact and semantic lookups and the store, each within a deadline and never raising."""
 
 import asyncio
+import contextvars
 from collections.abc import Awaitable, Callable, Mapping
+from copy import copy
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, Literal, TypeVar, cast
@@ -45,6 +47,9 @@ class Inquiry:
     fields: Mapping[str, bytes] = field(default_factory=dict)
     indexable: bool = True
     withheld_id: str | None = None  # a semantic hit that an audit has turned into a miss
+    # Set by a caller who generates on a miss, and would rather start than wait for `fields`.
+    may_defer: bool = False
+    deferred: asyncio.Task[Finding | None] | None = None
 
     @property
     def requester(self) -> Labels:
@@ -70,6 +75,7 @@ class Answers:
         self._find = find
         self._count_fault = count_fault
         self._window = Window()
+        self._deferred: set[asyncio.Task[Finding | None]] = set()
 
     async def exact(self, inquiry: Inquiry) -> Hit | None:
         plan = inquiry.plan
@@ -103,13 +109,15 @@ class Answers:
             plan.max_age_s,
             may_store=plan.write,
             may_audit=may_audit,
-            may_defer=True,
+            may_defer=inquiry.may_defer,
         )
         finding = await self.find(inquiry, query)
         if finding is None:
             return None
         inquiry.miss_reason, inquiry.fields = finding.reason, finding.fields
         inquiry.indexable, inquiry.withheld_id = finding.indexable, finding.withheld_id
+        if finding.is_deferred and plan.write:
+            inquiry.deferred = self._look_again(inquiry, query)
         return await self._read(inquiry, finding.entry_id, plan.max_age_s) if finding.entry_id else None
 
     async def withheld(self, inquiry: Inquiry) -> Hit | None:
@@ -128,6 +136,10 @@ class Answers:
         plan, labels = inquiry.plan, inquiry.labels
         if inquiry.born is None or not plan.write:
             return False
+        if inquiry.deferred:
+            with inquiry.budget:  # It ends by a deadline of its own.
+                if finding := await inquiry.deferred:
+                    inquiry.fields = finding.fields
         entry = NewEntry(inquiry.id, inquiry.born, labels, body, plan.ttl_s, plan.policy.stale_if_error_s)
         if inquiry.question and inquiry.indexable and not exact_only:
             fields: dict[str, bytes | str] = {"partition": inquiry.partition, "question": inquiry.question}
@@ -154,6 +166,16 @@ class Answers:
         except RedisUnavailable:
             self._note_fault(inquiry, "redis")
             return None
+
+    def _look_again(self, inquiry: Inquiry, query: Query) -> asyncio.Task[Finding | None]:
+        """Beside the generation, for what its answer is stored with. A hit would come too late to be served."""
+        beside = replace(inquiry, budget=copy(inquiry.budget))
+        lookup = self.find(beside, replace(query, may_defer=False, may_store=False))
+        # In a context of its own: the generation may outlive the request that started it.
+        task = asyncio.create_task(lookup, context=contextvars.Context())
+        self._deferred.add(task)
+        task.add_done_callback(self._deferred.discard)
+        return task
 
     def _note_fault(self, inquiry: Inquiry, fault: Fault) -> None:
         inquiry.miss_reason = f"{fault}_fault"

@@ -28,9 +28,7 @@ class Query:
     dry_run: bool = False  # Only explain: no audit, no sample, no notes.
     may_store: bool = True  # False under `no-store`: the text is not sampled, and the hit is not audited.
     may_audit: bool = True  # False when no fresh answer can be had, so that a hit must not be withheld.
-    may_defer: bool = (
-        False  # In an empty partition, embed nothing now. The follower will, if an answer is stored.
-    )
+    may_defer: bool = False  # In an empty partition, answer without embedding anything.
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,6 +39,7 @@ class Finding:
     fields: Mapping[str, bytes] = field(default_factory=dict)  # To be stored with a fresh answer.
     indexable: bool = True
     withheld_id: str | None = None  # The hit that an audit holds back, to be served if the model fails.
+    is_deferred: bool = False  # A sure miss. Its `fields` take a further lookup.
 
     @property
     def was_searched(self) -> bool:

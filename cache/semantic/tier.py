@@ -37,7 +37,6 @@ _START_WAIT_S = 5.0  # A longer rebuild goes on behind the first requests.
 _NUM_REVIEWERS = 4
 # Too few to prove anything by audits, a tenant's first hits are all served, and sampled instead.
 _NUM_FIRST_HITS = 20
-_TOO_LONG = Finding(None, "too_long", indexable=False)
 
 
 def load_models(settings: SemanticSettings) -> tuple[Encoder, Guards]:
@@ -150,11 +149,11 @@ class SemanticTier:
         return await self._feedback.calibrate(tenant, pairs, store)
 
     async def _find(self, query: Query) -> Finding:
-        if query.may_defer and (finding := await self._without_embedding(query)):
-            return finding
+        if query.may_defer and await self._is_sure_miss(query):
+            return Finding(None, "empty", is_deferred=True)
         question, _ = await asyncio.gather(self._embedder.embed(query.text), self._catch_up())
         if question is None:
-            return _TOO_LONG
+            return Finding(None, "too_long", indexable=False)
         try:
             nearby = await self._nearby(query, question)
         except RedisUnavailable:
@@ -181,18 +180,12 @@ class SemanticTier:
             withheld_id=withheld,
         )
 
-    async def _without_embedding(self, query: Query) -> Finding | None:
-        """The miss in an empty partition, which is what most later turns of a conversation have."""
+    async def _is_sure_miss(self, query: Query) -> bool:
+        """Its partition is empty, as for most later turns of a conversation. Too long a text has its own reason."""
         if self._index.has_partition(query.partition):
-            return None
+            return False
         fits, _ = await asyncio.gather(self._embedder.fits(query.text), self._catch_up())
-        if not fits:
-            return _TOO_LONG
-        if self._index.has_partition(query.partition):
-            return None
-        if not query.dry_run:
-            self._note_mode(query)
-        return Finding(None, "empty")
+        return fits and not self._index.has_partition(query.partition)
 
     async def _catch_up(self) -> None:
         """An index that is behind costs a hit at worst."""
@@ -224,17 +217,13 @@ class SemanticTier:
         )
         return await self._matcher.match(question, nearby.neighbours, query.mode, calibration, may_audit)
 
-    def _note_mode(self, query: Query) -> None:
-        tenant = query.requester.tenant
+    def _note(self, query: Query, ruling: Ruling, nearby: Nearby) -> None:
+        tenant, rate = query.requester.tenant, self._settings.sample_rate
         if query.mode == "threshold":
             self._reviewer.learners.discard(tenant)
         else:
             self._reviewer.learners.add(tenant)
         self._modes.setdefault(tenant, {})[query.requester.model] = query.mode
-
-    def _note(self, query: Query, ruling: Ruling, nearby: Nearby) -> None:
-        self._note_mode(query)
-        tenant, rate = query.requester.tenant, self._settings.sample_rate
         if ruling.hit is not None:
             self._num_hits[tenant] += 1
             if (

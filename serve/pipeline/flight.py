@@ -49,11 +49,14 @@ class Flight:
             yield
         finally:
             self._num_readers -= 1
-            if not self._num_readers and self._task and not self.is_generated:
-                self._task.cancel()
+            if not self._num_readers and self._task and not self.is_generated and self._task.cancel():
+                self.end(LeaderLost())
 
     async def batches(self) -> AsyncIterator[list[bytes]]:
         """Every part, as soon as it exists. Parts share a batch only when this reader lags."""
+        # Whoever comes to an aborted flight can still start afresh, but not after reading a part of it.
+        if isinstance(self._error, LeaderLost):
+            raise self._error
         num_read = 0
         while num_read < len(self.parts) or not self._has_ended:
             if batch := self.parts[num_read:]:

@@ -85,9 +85,9 @@ class Generator:
         )
         if answer:
             self._traffic.observe(call, job.body["cache_salt"], inquiry, summary)
+        if looked_up:
+            await looked_up.wait()
         if inquiry and inquiry.plan.write and not inquiry.already_stored:
-            if looked_up:
-                await looked_up.wait()
             self._metrics.stores.labels(await self._store(call, inquiry, flight, answer, summary, cost)).inc()
         flight.push(held)
 

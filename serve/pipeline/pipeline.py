@@ -47,10 +47,12 @@ class Pipeline:
             return await self._bypass(call, plan)
 
         inquiry = call.inquiry(plan, self.models.identity(call.model.name))
+        inquiry.may_defer = not call.controls.only_if_cached
         if hit := await self.answers.exact(inquiry):
             return await self.deliver.hit(call, "exact", hit)
         generate: Callable[[Call, Inquiry], Awaitable[None]] = self._share_or_generate
-        if not inquiry.in_flight:
+        # A generation that started early may yet be cancelled by a hit, which this request should get too.
+        if not inquiry.in_flight or call.policy.start_early:
             if _takes_approved(call) and (approved := await self.approved.similar(self.answers, inquiry)):
                 return await self.deliver.approved(call, approved)
             if self._starts_early(call, inquiry):
@@ -85,12 +87,18 @@ class Pipeline:
             await self.deliver.flight(call, seat, headers, "bypass", bypass.reason)
 
     def _starts_early(self, call: Call, inquiry: Inquiry) -> bool:
-        if not inquiry.question or call.controls.only_if_cached or self.admission.is_full:
+        if (
+            inquiry.in_flight
+            or not inquiry.question
+            or call.controls.only_if_cached
+            or self.admission.is_full
+        ):
             return False
         if call.policy.semantic == "shadow":  # No hit is served, so nothing is thrown away.
             return True
-        pool = self.models.pools[call.model.name]
-        return call.policy.start_early and pool.num_in_flight < START_EARLY_BELOW * pool.capacity
+        # Not the pool's own count: it rises a round trip later, so a whole burst would see it low.
+        limit = START_EARLY_BELOW * self.models.pools[call.model.name].capacity
+        return call.policy.start_early and self.admission.num_waiting < limit
 
     async def _generate_during_lookup(self, call: Call, inquiry: Inquiry) -> None:
         """The caller sees nothing of the generation until the lookup has missed."""
@@ -102,6 +110,8 @@ class Pipeline:
         with seat.flight.reading():
             try:
                 hit = await self.answers.similar(inquiry)
+                # Or a generation that has ended already would replace the answer that this caller gets.
+                inquiry.already_stored |= hit is not None
             finally:
                 looked_up.set()
             if hit is None:

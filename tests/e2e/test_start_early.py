@@ -1,7 +1,9 @@
 """`cache.start_early`: the engine starts while the semantic tier looks. A frozen tier forces the order."""
 
+import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from functools import partial
 
 import pytest
 
@@ -38,11 +40,39 @@ def test_a_hit_cancels_the_generation_and_shows_none_of_it(stack):
     stack.engine.script(text="Thrown away. " * 20, num_chunks=60, chunk_delay_s=1)
     with ThreadPoolExecutor() as pool:
         with frozen_semantic_tier(stack):
-            asked = pool.submit(stack.ask, PARAPHRASE, tenant="early")
+            asked = [pool.submit(stack.ask, PARAPHRASE, tenant="early", stream=True)]
             eventually(lambda: stack.engine.log()["in_flight"] == 1)
-        assert (status_of(asked.result()), text_of(asked.result())) == ("semantic", text_of(first))
+            asked.append(pool.submit(stack.ask, PARAPHRASE, tenant="early", stream=True))
+            time.sleep(0.3)  # for this twin to find the first one's claim
+        for reply in (each.result() for each in asked):
+            assert (status_of(reply), id_of(reply)) == (
+                "semantic",
+                id_of(first),
+            ) and "Thrown" not in reply.text
     eventually(lambda: stack.engine.log()["aborted"] == 1, 20)
-    assert status_of(stack.ask(PARAPHRASE, tenant="early")) == "semantic"
+    assert len(stack.generations()) == 2
+
+
+def test_a_hit_discards_a_generation_that_has_already_ended(stack):
+    first = stack.ask(FRANCE, tenant="early")
+    with ThreadPoolExecutor() as pool:
+        with frozen_semantic_tier(stack):
+            asked = pool.submit(stack.ask, PARAPHRASE, tenant="early")
+            eventually(lambda: len(stack.generations()) == 2 and not stack.engine.log()["in_flight"])
+        assert text_of(asked.result()) == text_of(first)
+    assert text_of(stack.ask(PARAPHRASE, tenant="early")) == text_of(first)
+
+
+def test_a_burst_of_hits_leaves_the_engine_room_for_misses(stack):
+    url = next(iter(stack.server.gateways()))
+    ask = partial(stack.ask, tenant="early", model="pair", gateway=url)  # four requests fill it
+    ask(FRANCE)
+    for engine in stack.pair:
+        engine.script(first_delay_s=0.5)
+    questions = [PARAPHRASE + " " * count for count in range(8)] + ["How tall is Mount Everest?"]
+    with ThreadPoolExecutor(len(questions)) as pool:
+        statuses = [(reply.status_code, status_of(reply)) for reply in pool.map(ask, questions)]
+    assert statuses == [(200, "semantic")] * 8 + [(200, "miss")]
 
 
 def test_an_answer_that_ends_first_is_stored_with_what_the_lookup_finds(stack):

@@ -74,7 +74,9 @@ class Server:
         config = yaml.safe_load(self.config.read_text())
         config["applications"][0]["args"] = args
         self.config.write_text(yaml.safe_dump(config))
-        command = [SERVE, "deploy", self.config, "--address", "http://127.0.0.1:8265"]
+        # Its own dashboard, or another Ray on this machine would get the config.
+        address = re.search(r"View the dashboard at \S*?(127\.0\.0\.1:\d+)", self.log.read_text())[1]
+        command = [SERVE, "deploy", self.config, "--address", f"http://{address}"]
         subprocess.run(command, env=self.env, check=True)
 
     @property

@@ -56,14 +56,14 @@ async def test_long_text_is_neither_matched_nor_indexed(site, may_defer):
 
 
 @pytest.mark.parametrize("mode", ["threshold", "learned"])
-async def test_in_an_empty_partition_the_embedding_can_wait_until_the_answer_is_stored(site, mode):
+async def test_only_an_empty_partition_defers_the_embedding(site, mode):
     one, other = await site.replica(), await site.replica()
     first = await site.find(one, FRANCE, mode, may_defer=True)
-    assert (first.reason, first.indexable, first.fields) == ("empty", True, {})
-    id = await site.put(FRANCE)
+    assert (first.reason, first.is_deferred, first.fields) == ("empty", True, {})
+    _, id = await site.ask(one, FRANCE, mode=mode)
     assert (await site.find(other, PARAPHRASE, mode, may_defer=True)).entry_id == id
     second = await site.find(one, "What is the capital of Spain?", mode, may_defer=True)
-    assert second.reason == "far" and second.fields
+    assert second.reason == "far" and second.fields and not second.is_deferred
 
 
 async def test_lookups_beyond_the_limit_miss_at_once(site):
