@@ -10,10 +10,12 @@ import orjson
 
 from engine.routing import Prefix, Router, prefix_of
 from engine.settings import EngineSettings
-from engine.wire import Backend, EngineDown, Head, Overloaded, Refused
+from engine.wire import LOWEST_CALLER_PRIORITY, Backend, EngineDown, Head, Overloaded, Refused
 
 RETRIED_STATUSES = frozenset({500, 502, 503, 504})
 MAX_ATTEMPTS = 3
+# Of the admission limit. vLLM's scheduler cannot favour a live request that was never admitted.
+LOW_PRIORITY_SHARE = 0.75
 NO_PREFIX = prefix_of("", "", None)
 
 
@@ -48,7 +50,8 @@ class Pool:
 
     async def send(self, job: Job) -> AsyncGenerator[Head | bytes | None]:
         """A `Head`, the answer's bytes, then None: the moment to report token counts on the job."""
-        if self.num_in_flight >= self.capacity:
+        is_low = (job.body.get("priority") or 0) >= LOWEST_CALLER_PRIORITY
+        if self.num_in_flight >= self.capacity * (LOW_PRIORITY_SHARE if is_low else 1):
             raise Overloaded
         self.num_in_flight += 1
         try:

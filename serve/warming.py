@@ -58,13 +58,24 @@ class Warmer:
     async def _audience(self, prompt: Prompt) -> list[tuple[str, str]]:
         if not self.settings.prompts.warm:
             return []
+        salts = {name: salt_for(self.settings.kv_group(name)) for name in self.settings.tenant_names}
+        allowed = {salt for name, salt in salts.items() if prompt.allows(name)}
+        uses = await self._uses(prompt, barred=set(salts.values()) - allowed)
+        if len(allowed) > MAX_GUESSED_SALTS or (uses and not prompt.tenants):
+            return uses
+        # A tenant that the prompt names may be new to it.
+        unseen = sorted(allowed - {salt for _, salt in uses})
+        models = dict.fromkeys(model for model, _ in uses) or self.models.pools
+        return uses + [(model, salt) for model in models for salt in unseen]
+
+    async def _uses(self, prompt: Prompt, barred: set[str]) -> list[tuple[str, str]]:
+        """They are kept by name, so some may be of a version with other tenants."""
         with suppress(RedisUnavailable):
-            if uses := [use for use in await self.traffic.uses(prompt.name) if use[0] in self.models.pools]:
-                return uses
-        groups = {self.settings.kv_group(name) for name in self.settings.tenant_names if prompt.allows(name)}
-        if len(groups) > MAX_GUESSED_SALTS:
-            return []
-        return [(model, salt_for(group)) for model in self.models.pools for group in sorted(groups)]
+            uses = await self.traffic.uses(prompt.name)
+            return [
+                (model, salt) for model, salt in uses if model in self.models.pools and salt not in barred
+            ]
+        return []
 
     async def _warm(self, prompt: Prompt, model: str, replica: str, salt: str) -> Warmed | None:
         body = warming_request(prompt, model, salt)

@@ -9,6 +9,7 @@ import yaml
 from pydantic import ValidationError
 
 from engine.prompts.prompt import PromptDraft, PromptError, checked_name, explain
+from engine.unique_json import without_repeats
 from engine.unique_yaml import UniqueKeyLoader
 
 SUFFIXES = (".txt", ".md", ".yaml", ".yml", ".json")
@@ -53,7 +54,7 @@ def read_file(path: str | Path) -> PromptDraft:
 
 def _fields(content: str, suffix: str) -> Any:
     if suffix == ".json":
-        return json.loads(content)
+        return json.loads(content, object_pairs_hook=without_repeats)
     if suffix in (".yaml", ".yml"):
         return yaml.load(content, UniqueKeyLoader)
     # Editors differ on the final newline, which should not make a new version.

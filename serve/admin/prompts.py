@@ -37,8 +37,13 @@ async def register(services: Served, name: str, registration: Registration) -> d
     for tenant in registration.tenants:
         known_tenant(services, tenant)
     draft = PromptDraft(**registration.model_dump(exclude={"default"}))
+    limits = {prompt.name: prompt.tenants for prompt in services.registry.defaults()}
     prompt = await services.registry.put(name, draft, make_default=registration.default)
-    return await _warm_and_report(services, prompt)
+    report = await _warm_and_report(services, prompt)
+    if (earlier := limits.get(prompt.name)) and not prompt.tenants:
+        opened = f"This version is for every tenant. The default before it was only for {', '.join(earlier)}."
+        report["warnings"] = [*report["warnings"], opened]
+    return report
 
 
 @admin.get("/admin/prompts")

@@ -15,6 +15,7 @@ from typing import Any
 
 import orjson
 
+from engine.unique_json import without_repeats
 from serve.cli.failure import Failure
 from serve.cli.output import note
 
@@ -99,18 +100,12 @@ def _renamed(row: Row, names: Mapping[str, str]) -> Row:
     return Row(row.path, row.place, values)
 
 
-def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    if len(found := dict(pairs)) < len(pairs):
-        raise ValueError(f"the key {Counter(key for key, _ in pairs).most_common(1)[0][0]!r} appears twice")
-    return found
-
-
 def _refuse_constant(name: str) -> None:
     raise ValueError(f"{name} is not JSON")
 
 
 def _objects(path: Path, text: str) -> Iterator[Row]:
-    decoder = json.JSONDecoder(object_pairs_hook=_without_repeats, parse_constant=_refuse_constant)
+    decoder = json.JSONDecoder(object_pairs_hook=without_repeats, parse_constant=_refuse_constant)
     start, end, line = 0, 0, 1
     while (gap := _BETWEEN_RECORDS.match(text, end)) and gap.end() < len(text):
         line, start = line + text.count("\n", start, gap.end()), gap.end()

@@ -217,6 +217,16 @@ def test_batch_waits_out_an_overloaded_model(stack, cli, tmp_path):
     assert sum(len(stack.generations(engine)) for engine in stack.pair) == 10
 
 
+def test_batch_lines_that_keep_failing_wait_until_the_rest_are_done(stack, cli, tmp_path):
+    stack.engine.script(status=500)
+    bodies = [stack.body("Bad?", cache={"semantic": False})]
+    bodies += [stack.body(f"Good {n}?", model="pair", cache={"semantic": False}) for n in range(10)]
+    file, output = write_batch(tmp_path / "in.jsonl", bodies), tmp_path / "out"
+    assert cli.run("batch", file, "-o", output, "--concurrency", 1, "--patience-s", 1).exit_code == 1
+    results = [(row["custom_id"], row["response"]["status_code"]) for row in results_in(output)]
+    assert results[-1] == ("r0", 503) and [status for _, status in results[:-1]] == [200] * 10
+
+
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])
 def test_a_stopped_batch_resumes(stack, cli, tmp_path, stop, status):
     stack.engine.script(first_delay_s=0.2)

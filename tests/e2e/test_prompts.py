@@ -73,6 +73,22 @@ def test_registering_warms_every_replica_and_warns_of_an_early_variable(stack, p
     assert wasteful["num_reusable_tokens"] < 10 and "{{now}}" in wasteful["warnings"][0]
 
 
+def test_a_version_for_other_tenants_is_warmed_for_them_and_one_for_all_is_warned_of(stack, put):
+    def usage_of(tenant):
+        return stack.ask("Hi", prompt_id=stack.namespace, tenant=tenant).json()["usage"]
+
+    put(f"{stack.namespace} {RULES}")
+    num_noted = len(stack.redis.client.keys("wf:prompt-uses:*"))
+    usage_of("acme")
+    eventually(lambda: len(stack.redis.client.keys("wf:prompt-uses:*")) > num_noted)
+    assert put(f"Both. {stack.namespace} {RULES}", tenants=["acme", "globex"])["num_warmups"] == 2
+    assert put(f"Globex. {stack.namespace} {RULES}", tenants=["globex"])["num_warmups"] == 3
+    usage = usage_of("globex")
+    assert usage["prompt_tokens_details"]["cached_tokens"] > 0.9 * usage["prompt_tokens"]
+    [warning] = put("Open.", tenants=[])["warnings"]
+    assert "every tenant" in warning and "globex" in warning
+
+
 def test_a_restarted_replica_is_warmed_again(stack, put):
     put(RULES)
     stack.pair[0].kill()

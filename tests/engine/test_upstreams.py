@@ -7,7 +7,7 @@ import pytest
 from engine import upstreams
 from engine.pool import Job, Pool
 from engine.settings import EngineSettings
-from engine.wire import EngineDown
+from engine.wire import LOWEST_CALLER_PRIORITY, EngineDown, Overloaded
 from tests.support.redis_server import free_port
 from tests.support.scripted_engine import ScriptedEngine
 
@@ -16,9 +16,9 @@ from tests.support.scripted_engine import ScriptedEngine
 async def pool_of():
     engines, backends = [], []
 
-    async def start(num_engines):
+    async def start(num_engines, **more):
         engines.extend(ScriptedEngine().start() for _ in range(num_engines))
-        settings = EngineSettings(name="chat", upstreams=[engine.url for engine in engines])
+        settings = EngineSettings(name="chat", upstreams=[engine.url for engine in engines], **more)
         backends.append(backend := upstreams.Upstreams(settings))
         await backend.refresh()
         return Pool(settings, backend, "gateway"), engines
@@ -88,3 +88,17 @@ async def test_a_problem_never_shows_a_password(password):
         engine.kill()
     for place, problem in zip(places, backend.problems.values(), strict=True):
         assert f"http://{place} did not list" in problem and "s3cret" not in problem and "kim" not in problem
+
+
+async def test_low_priority_work_leaves_room_for_live_requests(pool_of):
+    pool, [engine] = await pool_of(1, max_in_flight=4)
+    engine.script(chunk_delay_s=60)
+    *admitted, refused = (pool.send(job(stream=True, priority=LOWEST_CALLER_PRIORITY)) for _ in range(4))
+    live = pool.send(job(stream=True))
+    for stream in admitted:
+        await anext(stream)
+    with pytest.raises(Overloaded):
+        await anext(refused)
+    assert (await anext(live)).status == 200
+    for stream in (*admitted, live):
+        await stream.aclose()

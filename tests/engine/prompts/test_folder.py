@@ -40,6 +40,7 @@ def test_the_editor_and_file_system_make_no_difference(tmp_path, encoding):
         ("a.yaml", b"", "valid dictionary"),
         ("a.yaml", b"text: a\ntenant: b", "tenant: Extra"),
         ("a.json", b"{", "line 1"),
+        ("a.json", b'{"text": "a", "text": "b"}', "'text' appears twice"),
         ("a!.txt", b"a", "cannot name a prompt"),
         ("good.txt", b"a", "good.md already defines"),
     ],
