@@ -89,7 +89,9 @@ class Responder:
         await self.end(body)
 
     async def start_stream(self, headers: Headers) -> None:
-        await self._start(200, STREAM_HEADERS + headers)
+        # If this gateway is stopping when the stream ends, it hangs up, too late to say so. HAProxy would then
+        # lose the next request that it sends on this connection. The caller's own connection stays open.
+        await self._start(200, [*STREAM_HEADERS, (b"connection", b"close"), *headers])
 
     async def write(self, data: bytes) -> None:
         await self._send({"type": "http.response.body", "body": data, "more_body": True})

@@ -31,3 +31,9 @@ def test_a_prefilled_personal_question_stays_with_its_user_until_purged(stack):
 def test_a_purge_of_a_misspelt_tenant_is_an_error(stack):
     reply = stack.call("POST", "/admin/invalidate", {"tenant": "acne"}, holder="invalidate")
     assert reply.status_code == 404 and "`acne`" in reply.text
+
+
+def test_a_live_stream_closes_the_proxys_connection_and_not_the_callers(stack):
+    gateway = next(iter(stack.server.gateways()))
+    assert stack.ask("One", stream=True, gateway=gateway).headers["connection"] == "close"
+    assert "connection" not in stack.ask("Two", stream=True).headers
