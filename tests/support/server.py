@@ -56,6 +56,8 @@ class Server:
                 stdout=log,
                 stderr=log,
                 start_new_session=True,
+                # A background job inherits an ignored SIGINT, and `serve run` would then never stop.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
         return self
 
