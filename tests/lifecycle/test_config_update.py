@@ -25,7 +25,7 @@ def test_no_request_fails_while_the_gateways_are_replaced(tmp_path, request):
         httpx.post(f"{server.url}/v1/chat/completions", json=body("Hi"), timeout=60).raise_for_status()
         engine.script(num_chunks=20, chunk_delay_s=STREAM_S / 20)
         bodies = [lambda: body("Hi")] * 8 + [lambda: body(uuid.uuid4().hex)] * 4
-        with calling(server.url, bodies) as outcomes:
+        with calling(server.url, bodies, finish_reason="stop") as outcomes:
             old_gateways = set(server.replicas("gateway"))
             server.deploy(args | {"cache": {"ttl_s": 600}})
             eventually(lambda: old_gateways.isdisjoint(server.replicas("gateway")), 240, 0.5)

@@ -31,7 +31,7 @@ def test_engines_scale_up_warm_and_drain_without_dropping_a_stream(tmp_path):
 
         rules = {"text": "Answer briefly and politely. " * 60}
         client.put("/admin/prompts/rules", json=rules).raise_for_status()
-        with calling(server.url, [long_story] * 4) as outcomes:
+        with calling(server.url, [long_story] * 4, finish_reason="length") as outcomes:
             eventually(
                 lambda: len(client.get("/admin/status").json()["models"]["chat"]["replicas"]) == 2, 600, 2
             )
