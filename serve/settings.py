@@ -78,6 +78,11 @@ class PromptSettings(Settings):
     folder: str | None = Field(None, description="A folder of prompts, registered at start.")
     sort_tools: bool = Field(False, description="Sort each request's tools by name, for a stable prefix.")
     warm: bool = Field(True, description="Prefill registered prompts on each replica.")
+    max_guessed_salts: int = Field(
+        8,
+        ge=0,
+        description="A prompt is warmed ahead of use only if its tenants have at most this many KV salts.",
+    )
     sample_ttl_s: float = Field(
         86400, ge=0, description="How long sampled system messages are kept for the doctor. 0 keeps none."
     )

@@ -20,9 +20,6 @@ from serve.settings import AppSettings
 
 logger = logging.getLogger("warmfront")
 
-# Until a prompt has been used, any of its tenants may be first. With more than this many, none is guessed.
-MAX_GUESSED_SALTS = 8
-
 
 @dataclass(frozen=True)
 class Warmed:
@@ -55,13 +52,27 @@ class Warmer:
                 if used_model == model:
                     await self._warm(prompt, model, replica, salt)
 
+    def warnings(self, prompt: Prompt) -> list[str]:
+        num_salts, limit = len(self._salts(prompt)), self.settings.prompts.max_guessed_salts
+        if not self.settings.prompts.warm or num_salts <= limit:
+            return []
+        return [
+            f"Its tenants have {num_salts} KV salts, so it is warmed only for those that have used it. "
+            f"To warm it ahead of use, name fewer tenants or raise prompts.max_guessed_salts from {limit}."
+        ]
+
+    def _salts(self, prompt: Prompt | None = None) -> set[str]:
+        """Of the tenants that may use the prompt, or of all."""
+        names = (name for name in self.settings.tenant_names if prompt is None or prompt.allows(name))
+        return {salt_for(self.settings.kv_group(name)) for name in names}
+
     async def _audience(self, prompt: Prompt) -> list[tuple[str, str]]:
         if not self.settings.prompts.warm:
             return []
-        salts = {name: salt_for(self.settings.kv_group(name)) for name in self.settings.tenant_names}
-        allowed = {salt for name, salt in salts.items() if prompt.allows(name)}
-        uses = await self._uses(prompt, barred=set(salts.values()) - allowed)
-        if len(allowed) > MAX_GUESSED_SALTS or (uses and not prompt.tenants):
+        allowed = self._salts(prompt)
+        uses = await self._uses(prompt, barred=self._salts() - allowed)
+        # Until a prompt has been used, any of its tenants may be first, and each costs a prefill on each replica.
+        if len(allowed) > self.settings.prompts.max_guessed_salts or (uses and not prompt.tenants):
             return uses
         # A tenant that the prompt names may be new to it.
         unseen = sorted(allowed - {salt for _, salt in uses})

@@ -115,6 +115,7 @@ async def _warm_and_report(services: Services, prompt: Prompt) -> dict[str, Any]
         return round(len(text) * measured.num_prompt_tokens / measured.num_chars)
 
     report = asdict(await reuse_report(prompt, count_tokens))
+    report["warnings"] = [*report["warnings"], *services.warmer.warnings(prompt)]
     return _outline(prompt) | report | {"num_warmups": len(warmed), "tokens_are_guessed": measured is None}
 
 

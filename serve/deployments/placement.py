@@ -20,7 +20,7 @@ def num_cards(shares: Sequence[float]) -> int:
 
 def spare_gpus(settings: AppSettings, num_cluster_gpus: float) -> float:
     """What is left, over all cards, when every model has its most replicas."""
-    return num_cluster_gpus - sum(_engine_shares(settings))
+    return round(num_cluster_gpus - sum(_engine_shares(settings)), 9)  # 1 - 4 * 0.2 falls short of 0.2
 
 
 def semantic_gpus(settings: AppSettings, num_cluster_gpus: float) -> float:

@@ -35,6 +35,9 @@ class Metrics:
         self.stores = self._counter(
             "stores", "Fresh answers, by whether they were stored or why not.", "result"
         )
+        self.broken_streams = self._counter(
+            "broken_streams", "Streams that ended in an error after they had begun.", "model"
+        )
         self.purged = self._counter("purged_entries", "Answers removed by invalidation.")
         self.warmups = self._counter("warmups", "Prompts prefilled on a replica.", "model")
         self._faults = self._counter("cache_faults", "Cache steps that failed or were too slow.", "part")

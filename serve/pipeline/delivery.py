@@ -41,14 +41,18 @@ class Delivery:
         as_generated = seat.leads and (dialect is not RESPONSES or call.body is call.as_sent)
         relay = dialect.relay(call.as_sent, follower=not as_generated)
         with flight.reading():
-            async for batch in flight.batches():
-                if not (call.view.stream and flight.head and flight.head.is_stream):
-                    continue
-                if not out.has_started:
-                    await out.start_stream(headers)
-                    self._count(call, outcome, reason)
-                if data := b"".join(map(relay, batch)):
-                    await out.write(data)
+            try:
+                async for batch in flight.batches():
+                    if not (call.view.stream and flight.head and flight.head.is_stream):
+                        continue
+                    if not out.has_started:
+                        await out.start_stream(headers)
+                        self._count(call, outcome, reason)
+                    if data := b"".join(map(relay, batch)):
+                        await out.write(data)
+            finally:
+                if out.has_started and flight.has_failed:
+                    self._metrics.broken_streams.labels(call.model.name).inc()
         if out.has_started:
             return await out.end()
 

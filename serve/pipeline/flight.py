@@ -8,6 +8,9 @@ from typing import Any
 
 from engine.wire import Head
 
+# vLLM reports a failure in the middle of a stream as an event, which only `[DONE]` may follow.
+ERROR_EVENTS = (b'data: {"error"', b"event: error", b"event: response.failed")
+
 
 class LeaderLost(Exception):
     """The gateway that was generating this answer has gone."""
@@ -23,6 +26,10 @@ class Flight:
         self._changed = asyncio.Event()
         self._num_readers = 0
         self._task: asyncio.Task[None] | None = None
+
+    @property
+    def has_failed(self) -> bool:
+        return self._error is not None or any(part.startswith(ERROR_EVENTS) for part in self.parts[-2:])
 
     def start(self, producer: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         # In a context of its own, or Serve would cancel the engine call along with the first caller's request.

@@ -2,6 +2,7 @@
 
 import json
 import time
+from functools import partial
 
 import openai
 import pytest
@@ -136,11 +137,19 @@ def test_cut_answers_and_tool_calls_match_only_exactly(stack, script):
     ]
 
 
-def test_a_broken_stream_raises_in_the_sdk(stack):
+def test_a_broken_stream_raises_in_the_sdk_and_is_counted(stack):
+    num_broken = partial(stack.metric, "warmfront_broken_streams_total", model="chat")
+    before = num_broken()
+    stack.ask("Hello", stream=True)
+    stack.engine.script(num_chunks=50, chunk_delay_s=0.2)
+    with stack.stream("I will leave") as reply:
+        next(reply.iter_lines())
+    eventually(lambda: stack.engine.log()["aborted"])
     stack.engine.script(break_after=2, num_chunks=5)
     client = openai.OpenAI(base_url=f"{stack.url}/v1", api_key=key_of("acme"), max_retries=0)
     with pytest.raises(openai.APIError, match="unavailable"):
         list(client.chat.completions.create(model="chat", messages=stack.body("Hi")["messages"], stream=True))
+    assert num_broken() == before + 1
 
 
 def test_live_and_personal_questions(stack):

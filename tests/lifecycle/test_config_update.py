@@ -20,16 +20,21 @@ def test_no_request_fails_while_the_gateways_are_replaced(tmp_path, request):
         messages = [{"role": "user", "content": question}]
         return {"model": "chat", "messages": messages, "prompt_id": "support", "stream": True}
 
+    def register(name):
+        report = httpx.put(f"{server.url}/admin/prompts/{name}", json={"text": "Be kind."}, timeout=60).json()
+        return report["num_warmups"], "max_guessed_salts" in str(report["warnings"])
+
     with under_serve_run(tmp_path, args) as server:
-        httpx.put(f"{server.url}/admin/prompts/support", json={"text": "Be kind."}, timeout=60)
+        assert register("support") == (1, False)
         httpx.post(f"{server.url}/v1/chat/completions", json=body("Hi"), timeout=60).raise_for_status()
         engine.script(num_chunks=20, chunk_delay_s=STREAM_S / 20)
         bodies = [lambda: body("Hi")] * 8 + [lambda: body(uuid.uuid4().hex)] * 4
         with calling(server.url, bodies, finish_reason="stop") as outcomes:
             old_gateways = set(server.replicas("gateway"))
-            server.deploy(args | {"cache": {"ttl_s": 600}})
+            server.deploy(args | {"prompts": {"max_guessed_salts": 0}})
             eventually(lambda: old_gateways.isdisjoint(server.replicas("gateway")), 240, 0.5)
             num_before = outcomes.total()
             eventually(lambda: outcomes.total() > num_before + 100)
+        assert register("sales") == (0, True)
 
     assert set(outcomes) == {"whole"}

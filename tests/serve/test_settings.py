@@ -5,7 +5,7 @@ from ray.serve.schema import ServeDeploySchema
 from engine.embedded import parse_arguments
 from engine.settings import EngineSettings
 from serve.deployments.gateway import check_exposure
-from serve.deployments.placement import has_room_for, semantic_gpus
+from serve.deployments.placement import has_room_for, semantic_gpus, spare_gpus, surge_percent
 from serve.settings import ConfigError, read_settings
 from tests.support.server import ROOT
 
@@ -57,6 +57,12 @@ def test_room_is_counted_card_by_card():
 
     assert [has_room_for(two_replicas(0.6), num_cards, 0.6) for num_cards in (2, 3)] == [False, True]
     assert [semantic_gpus(two_replicas(share), 2) > 0 for share in (0.97, 0.9)] == [False, True]
+
+
+def test_a_successor_that_just_fits_starts_first():
+    vllm = {"model": "m", "gpu_memory_utilization": 0.2}
+    settings = read_settings({"models": [{"name": "m", "replicas": 4, "vllm": vllm}]})
+    assert surge_percent(0.2, spare_gpus(settings, 1)) > 0
 
 
 def test_a_model_across_cards_reserves_them_whole():
