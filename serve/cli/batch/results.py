@@ -24,6 +24,7 @@ class Results:
     num_answered: int = 0
     num_failed: int = 0
     first_failure: str | None = None
+    num_set_aside: int = 0
 
     def add(self, lines: Sequence[Line], response: Json | None, error: Json | None) -> None:
         for line in lines:
@@ -37,9 +38,13 @@ class Results:
             self.first_failure = self.first_failure or f"{lines[0].custom_id}: {error['message']}"
 
 
+def aside_of(path: Path) -> Path:
+    return path.resolve().with_name(f"{path.resolve().name}.old")
+
+
 @contextmanager
 def resume(path: Path, lines: Sequence[Line]) -> Iterator[Results]:
-    """Keep an earlier run's answers, and drop its failures, its torn last line and answers to edited lines."""
+    """Keep an earlier run's answers, set aside those to edited or removed lines, and drop the rest."""
     if path.exists() and not path.is_file():
         raise Failure(f"{path}: --output must be an ordinary file, since a run resumes from it")
     path = path.resolve()
@@ -47,7 +52,12 @@ def resume(path: Path, lines: Sequence[Line]) -> Iterator[Results]:
         file: BinaryIO = files.enter_context(_locked(path))
         file.seek(0)
         earlier = file.read()
-        kept = _answered(path, earlier, {line.custom_id: line.id for line in lines})
+        kept, outdated = _answered(path, earlier, {line.custom_id: line.id for line in lines})
+        if outdated:
+            # They may be another batch's, with the same custom ids, and took hours.
+            aside_of(path).touch(path.stat().st_mode)
+            with aside_of(path).open("ab") as aside:
+                aside.writelines(outdated)
         if (content := b"".join(kept.values())) != earlier:
             # Renamed into place with its lock held, so that neither a kill nor a second run loses answers.
             file = files.enter_context(_locked(spare := path.with_name(f".{path.name}.new")))
@@ -56,7 +66,7 @@ def resume(path: Path, lines: Sequence[Line]) -> Iterator[Results]:
             file.write(content)
             file.flush()
             spare.replace(path)
-        yield Results(file, set(kept))
+        yield Results(file, set(kept), num_set_aside=len(outdated))
 
 
 @contextmanager
@@ -69,14 +79,17 @@ def _locked(path: Path) -> Iterator[BinaryIO]:
         yield file
 
 
-def _answered(path: Path, content: bytes, ids: Mapping[str, str]) -> dict[str, bytes]:
-    kept = {}
+def _answered(path: Path, content: bytes, ids: Mapping[str, str]) -> tuple[dict[str, bytes], list[bytes]]:
+    """The answers that still hold, by custom id, and the others."""
+    kept, outdated = {}, []
     rows = content.removeprefix(codecs.BOM_UTF8).splitlines()
     for number, text in enumerate(rows, 1):
         try:
             row = orjson.loads(text)
-            if row["id"] == ids[row["custom_id"]] and row["error"] is None:
+            if row["error"] is None and row["id"] == ids.get(row["custom_id"]):
                 kept[row["custom_id"]] = text + b"\n"
+            elif row["error"] is None:
+                outdated.append(text + b"\n")
             is_ours = str(row["id"]).startswith(ID_PREFIX)
         except orjson.JSONDecodeError:
             is_torn = number == len(rows) and _LINE_START.startswith(text[: len(_LINE_START)])
@@ -85,4 +98,4 @@ def _answered(path: Path, content: bytes, ids: Mapping[str, str]) -> dict[str, b
             is_ours = False
         if not is_ours:
             raise Failure(f"{path}, line {number}: not a result of this batch; choose another --output")
-    return kept
+    return kept, outdated

@@ -28,11 +28,14 @@ def batch(
     import asyncio
 
     from serve.cli.batch.plan import Task, read_batch, tasks_for
-    from serve.cli.batch.results import resume
+    from serve.cli.batch.results import aside_of, resume
     from serve.cli.batch.sender import Sender
 
     lines = read_batch(file)
     with resume(output, lines) as results:
+        if results.num_set_aside:
+            answers = counted(results.num_set_aside, "answer")
+            note(f"Moved {answers} to {aside_of(output)}: {file} has those requests no more.")
         tasks = tasks_for(line for line in lines if line.custom_id not in results.done_before)
         try:
             with progress("Answering", len(lines), len(results.done_before)) as advance:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from serve.cli.batch.plan import read_batch, tasks_for
-from serve.cli.batch.results import resume
+from serve.cli.batch.results import aside_of, resume
 from serve.cli.batch.sender import pause_s
 from serve.cli.failure import Failure
 
@@ -52,6 +52,17 @@ def test_resuming_keeps_only_whole_answers_to_unchanged_lines(jsonl, tmp_path):
         assert results.done_before == {"a"}
         results.add(lines[1:2], {"status_code": 200}, None)
     assert [json.loads(line)["custom_id"] for line in output.read_text().splitlines()] == ["a", "b"]
+
+
+def test_another_batchs_answers_are_set_aside_and_not_lost(jsonl, tmp_path):
+    output, written = tmp_path / "out", ""
+    for day, ids in enumerate(["ab", "ac", "a"]):
+        lines = read_batch(jsonl(request(id, f"Day {day}") for id in ids))
+        with resume(output, lines) as results:
+            assert (results.done_before, results.num_set_aside) == (set(), 2 if day else 0)
+            assert not day or aside_of(output).read_text() == written
+            results.add(lines, {"status_code": 200}, None)
+        written += output.read_text()
 
 
 @pytest.mark.parametrize(
