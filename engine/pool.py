@@ -51,7 +51,10 @@ class Pool:
     async def send(self, job: Job) -> AsyncGenerator[Head | bytes | None]:
         """A `Head`, the answer's bytes, then None: the moment to report token counts on the job."""
         is_low = (job.body.get("priority") or 0) >= LOWEST_CALLER_PRIORITY
-        if self.num_in_flight >= self.capacity * (LOW_PRIORITY_SHARE if is_low else 1):
+        # A warm-up names its replica, which may be new and idle while the others are full.
+        if job.replica is None and self.num_in_flight >= self.capacity * (
+            LOW_PRIORITY_SHARE if is_low else 1
+        ):
             raise Overloaded
         self.num_in_flight += 1
         try:

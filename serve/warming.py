@@ -11,7 +11,7 @@ from engine.pool import Job
 from engine.prompts import Prompt, Registry
 from engine.salt import salt_for
 from engine.warmup import warming_request
-from engine.wire import EngineDown, Overloaded
+from engine.wire import EngineDown
 from serve.api.dialects import CHAT
 from serve.models import Models
 from serve.monitoring.metrics import Metrics
@@ -90,11 +90,13 @@ class Warmer:
 
     async def _warm(self, prompt: Prompt, model: str, replica: str, salt: str) -> Warmed | None:
         body = warming_request(prompt, model, salt)
-        job = Job(CHAT.path, body, CHAT.prefix_text(body), replica=replica)
+        pool = self.models.pools[model]
+        text = CHAT.prefix_text(body, tools_first=pool.settings.routing.tools_first)
+        job = Job(CHAT.path, body, text, replica=replica)
         try:
             async with self._turns[model, replica]:
-                answer = await self.models.pools[model].fetch_json(job)
-        except (EngineDown, Overloaded) as error:
+                answer = await pool.fetch_json(job)
+        except EngineDown as error:
             # An embedding model, say, cannot take a chat prompt.
             logger.info("Prompt %s was not warmed on %s: %s", prompt.name, model, type(error).__name__)
             return None

@@ -24,7 +24,7 @@ class Prefix:
 
 
 def prefix_of(text: str, salt: str, affinity: str | None = None) -> Prefix:
-    """`text` is the prompt in the model's order: system message, tools, then turns."""
+    """`text` is the prompt in the order in which the model's chat template writes it."""
     data = memoryview(_utf8(text))
     seed = link = xxh3_64_intdigest(_utf8(salt))
     num_blocks = bisect_right(OFFSETS, len(data)) - 1

@@ -18,6 +18,9 @@ class RoutingSettings(BaseModel):
         description="A replica with this many more requests in flight than the idlest is passed over, "
         "whatever it holds.",
     )
+    tools_first: bool = Field(
+        False, description="The model's chat template writes the tools before the system message."
+    )
     max_blocks_per_replica: int = Field(
         65_536, ge=2048, description="Block hashes that a gateway remembers for each replica."
     )

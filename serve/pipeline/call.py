@@ -79,7 +79,7 @@ class Call:
     def job(self) -> Job:
         body = engine_body(self.dialect.for_engine(self.body), self.exchange.kv_group)
         affinity = self.body.get("prompt_cache_key")
-        text = self.dialect.prefix_text(self.body)
+        text = self.dialect.prefix_text(self.body, tools_first=self.model.routing.tools_first)
         return Job(self.dialect.path, body, text, affinity if isinstance(affinity, str) else None)
 
     def _context(self, audience: Audience) -> Json:

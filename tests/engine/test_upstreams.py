@@ -102,3 +102,14 @@ async def test_low_priority_work_leaves_room_for_live_requests(pool_of):
     assert (await anext(live)).status == 200
     for stream in (*admitted, live):
         await stream.aclose()
+
+
+async def test_a_full_pool_still_warms_a_replica(pool_of):
+    pool, [engine] = await pool_of(1, max_in_flight=1)
+    engine.script(chunk_delay_s=60)
+    [replica] = pool.backend.replicas()
+    body = {"prompt": "Hello", "stream": True, "priority": LOWEST_CALLER_PRIORITY}
+    streams = pool.send(job(stream=True)), pool.send(Job("/v1/completions", body, replica=replica))
+    assert [(await anext(stream)).status for stream in streams] == [200, 200]
+    for stream in streams:
+        await stream.aclose()

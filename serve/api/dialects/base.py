@@ -92,7 +92,7 @@ class Dialect(ABC):
         """
 
     @abstractmethod
-    def prefix_text(self, body: Json) -> str:
+    def prefix_text(self, body: Json, *, tools_first: bool = False) -> str:
         """The prompt, roughly. A longer conversation's text starts with the shorter one's."""
 
     def for_engine(self, body: Json) -> Json:

@@ -73,7 +73,7 @@ class Completions(ChoicesDialect):
     def context(self, body: Json, num_turns: int | None) -> Json:
         return body if _question(body) is None or fields.echoes_prompt(body) else {**body, "prompt": ""}
 
-    def prefix_text(self, body: Json) -> str:
+    def prefix_text(self, body: Json, *, tools_first: bool = False) -> str:
         prompt: Any = body.get("prompt") or ""
         if isinstance(prompt, list) and isinstance(prompt[0], str | list):
             prompt = prompt[0]  # a batch goes where its first prompt would

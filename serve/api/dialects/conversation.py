@@ -1,14 +1,20 @@
 """Rewriting the requests of the APIs that carry a conversation."""
 
+import re
 from abc import abstractmethod
 from collections.abc import Sequence
 from typing import Any
+
+from xxhash import xxh3_64_hexdigest
 
 from serve.api.dialects.base import Dialect
 from serve.api.dialects.fields import Json, echoes_prompt, encode
 from serve.api.dialects.turns import is_system, last_turns, last_user_text, part_text, question_of, sole_text
 
 _SPELLED_OUT = frozenset({"role", "content"})
+# An inline image costs a model about a thousand tokens, whatever the size of its file.
+_MEDIA_BYTES = 4096
+_INLINE_MEDIA = re.compile(rb'"(?:data:[^",]*+,)?[A-Za-z0-9+/=]{%d,}+"' % _MEDIA_BYTES)
 
 
 class ConversationDialect(Dialect):
@@ -42,22 +48,16 @@ class ConversationDialect(Dialect):
         earlier = messages[:-1] if num_turns is None else last_turns(messages[:-1], num_turns)
         return {**body, self._messages_field: [*earlier, {**messages[-1], "content": ""}]}
 
-    def prefix_text(self, body: Json) -> str:
+    def prefix_text(self, body: Json, *, tools_first: bool = False) -> str:
         body = self.for_key(body)
-        pieces = [encode(tools).decode()] if (tools := body.get("tools")) else []
+        messages = self._messages(body)
         if system := self._system_apart(body):
-            pieces += ("<system>", self._content_text(system), "\n")
-        for message in self._messages(body):
-            role = message.get("role")
-            pieces += (
-                f"<{role}>" if isinstance(role, str) else "<>",
-                self._content_text(message.get("content")),
-            )
-            if not _SPELLED_OUT.issuperset(message):
-                rest = {k: v for k, v in message.items() if k not in _SPELLED_OUT and v and v != "message"}
-                pieces.append(encode(rest).decode() if rest else "")
-            pieces.append("\n")
-        return "".join(pieces)
+            messages = [{"role": "system", "content": system}, *messages]
+        texts = list(map(self._message_text, messages))
+        if tools := body.get("tools"):
+            follow_system = not tools_first and messages and is_system(messages[0])
+            texts.insert(1 if follow_system else 0, encode(tools).decode())
+        return "".join(texts)
 
     @abstractmethod
     def _tool_from_chat(self, tool: Json) -> Json: ...
@@ -97,7 +97,19 @@ class ConversationDialect(Dialect):
         # As `system` even if it came as `developer`: all who use the prompt start with the same tokens.
         return {**body, self._messages_field: [{**first, "role": "system", "content": content}, *rest]}
 
+    def _message_text(self, message: Json) -> str:
+        role = message.get("role")
+        rest = {k: v for k, v in message.items() if k not in _SPELLED_OUT and v and v != "message"}
+        content = self._content_text(message.get("content"))
+        return f"<{role if isinstance(role, str) else ''}>{content}{_json_text(rest) if rest else ''}\n"
+
     def _content_text(self, content: Any) -> str:
         if not isinstance(content, list):
             return content or ""
-        return "".join([encode(p).decode() if (text := part_text(p)) is None else text for p in content])
+        return "".join([_json_text(p) if (text := part_text(p)) is None else text for p in content])
+
+
+def _json_text(value: Any) -> str:
+    return _INLINE_MEDIA.sub(
+        lambda media: xxh3_64_hexdigest(media[0]).encode().ljust(_MEDIA_BYTES), encode(value)
+    ).decode()

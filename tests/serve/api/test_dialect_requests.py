@@ -210,6 +210,26 @@ def test_prefix_text_grows_with_the_conversation(dialect, contents):
     assert contents[-1] in longer[len(shorter) :]
 
 
+@each_conversation
+def test_prefix_text_puts_the_tools_where_the_template_does(dialect):
+    body = request(dialect, user("QUESTION"), system="RULES", tools=[TOOL])
+    for tools_first, order in [(False, ["RULES", '"Z"', "QUESTION"]), (True, ['"Z"', "RULES", "QUESTION"])]:
+        assert sorted(order, key=dialect.prefix_text(body, tools_first=tools_first).index) == order
+
+
+@each_conversation
+def test_an_inline_image_weighs_the_same_whatever_the_size_of_its_file(dialect):
+    def with_image(data):
+        image = {"type": "image_url", "image_url": {"url": f"data:image/png;base64,{data}"}}
+        if dialect is MESSAGES:
+            image = {"type": "image", "source": {"type": "base64", "data": data}}
+        return dialect.prefix_text(request(dialect, user([image, text("What is it?")])))
+
+    small, large = with_image("AB+/" * 2_000), with_image("AB+/" * 200_000)
+    assert small != large
+    assert 4096 < len(small) == len(large) < 4300
+
+
 def test_for_engine():
     body = request(CHAT, user("Hi"))
     assert CHAT.for_engine(body) == body  # vLLM refuses stream options without a stream
