@@ -27,7 +27,10 @@ def memory_metrics(pid: int) -> str:
             resident.inc(member.memory_info().rss)
     node = socket.gethostname()
     for gpu in read_gpus():
-        own.labels(node, gpu.index).set(sum(gpu.used_bytes_by_pid.get(member.pid, 0) for member in family))
+        # No figure, rather than 0: in a container NVML may know the same processes by the host's ids.
+        for member in family:
+            if member.pid in gpu.used_bytes_by_pid:
+                own.labels(node, gpu.index).inc(gpu.used_bytes_by_pid[member.pid])
         used.labels(node, gpu.index).set(gpu.used_bytes)
         total.labels(node, gpu.index).set(gpu.total_bytes)
     return generate_latest(registry).decode()

@@ -76,3 +76,11 @@ def test_a_gpu_that_two_replicas_share_is_shown_once(monkeypatch):
     found = gauges(Joined(({"model": "chat", "replica": name}, text) for name in "ab").collect())
     assert [(gpu["gpu"], gpu["used_bytes"], gpu["total_bytes"]) for gpu in found["gpus"]] == [("0", 60, 80)]
     assert found["kv_caches"] == [{"name": "chat / a", "share": 0.25}, {"name": "chat / b", "share": 0.25}]
+
+
+def test_a_process_has_a_figure_only_on_the_cards_that_know_it(monkeypatch):
+    cards = [Gpu(0, "made up", 80, 60, {os.getpid(): 25, 0: 35}), Gpu(1, "made up", 80, 60, {0: 60})]
+    monkeypatch.setattr(memory, "read_gpus", lambda: cards)
+    lines = memory.memory_metrics(os.getpid()).splitlines()
+    [own] = [line for line in lines if line.startswith("warmfront_gpu_process_memory_bytes")]
+    assert 'gpu="0"' in own and own.endswith(" 25.0")
