@@ -16,6 +16,8 @@ MIN_SHARED_PHRASES = 64
 # Tokens are estimated from bytes and vLLM caches whole blocks, so a smaller shortfall proves nothing.
 MIN_WASTED_TOKENS = 16
 MIN_WASTED_SHARE = 0.2
+# Where the fixed text already comes first, the last block's worth cannot be helped. On a CPU a block is this long.
+MAX_BLOCK_TOKENS = 128
 PREVIEW_CHARS = 120
 
 
@@ -103,10 +105,11 @@ def _examine(variants: list[str], shared_phrases: set[int], samples: Sequence[Sa
     num_leading_tokens = _estimate_tokens(commonprefix(variants))  # noqa: RUF071
     num_stranded_tokens = max(0, num_fixed_tokens - num_leading_tokens)
 
+    least = MIN_WASTED_TOKENS if num_stranded_tokens else MAX_BLOCK_TOKENS
     shortfalls = []
     for sample in samples:
         cached = num_leading_tokens if sample.num_cached_tokens is None else sample.num_cached_tokens
-        if num_fixed_tokens - cached > max(MIN_WASTED_TOKENS, MIN_WASTED_SHARE * num_fixed_tokens):
+        if num_fixed_tokens - cached > max(least, MIN_WASTED_SHARE * num_fixed_tokens):
             shortfalls.append((num_fixed_tokens - cached, sample.weight))
     # Even a perfect prompt is computed once.
     unavoidable = max((shortfall for shortfall, _ in shortfalls), default=0)

@@ -75,6 +75,10 @@ def test_healthy_and_unrelated_traffic_gives_no_finding():
     assert diagnose(samples(late, num_cached_tokens=None)) == []
 
 
+def test_the_part_of_a_block_that_is_never_cached_is_no_finding():
+    assert diagnose(samples([prose("short", 250)] * 10, num_cached_tokens=128)) == []
+
+
 def test_a_steady_prompt_that_is_not_cached_has_nothing_to_fix_in_its_text():
     (finding,) = diagnose(samples([RULES] * 5))
     assert (finding.divergence, finding.num_savable_tokens) == (None, 0)
