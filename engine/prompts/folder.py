@@ -9,8 +9,8 @@ import yaml
 from pydantic import ValidationError
 
 from engine.prompts.prompt import PromptDraft, PromptError, checked_name, explain
+from engine.prompts.strict_yaml import PromptLoader
 from engine.unique_json import without_repeats
-from engine.unique_yaml import UniqueKeyLoader
 
 SUFFIXES = (".txt", ".md", ".yaml", ".yml", ".json")
 
@@ -56,6 +56,6 @@ def _fields(content: str, suffix: str) -> Any:
     if suffix == ".json":
         return json.loads(content, object_pairs_hook=without_repeats)
     if suffix in (".yaml", ".yml"):
-        return yaml.load(content, UniqueKeyLoader)
+        return yaml.load(content, PromptLoader)
     # Editors differ on the final newline, which should not make a new version.
     return {"text": content.rstrip("\n")}

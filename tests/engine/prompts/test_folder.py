@@ -52,6 +52,28 @@ def test_errors_name_the_file_and_cause(tmp_path, name, content, cause):
         read_folder(tmp_path)
 
 
+def with_parameter(folder, schema):
+    tool = (
+        f"{{type: function, function: {{name: f, strict: yes, parameters: {{properties: {{x: {schema}}}}}}}}}"
+    )
+    (folder / "a.yaml").write_text(f"text: a\ntools:\n  - {tool}\n")
+    return read_folder(folder)["a"].tools[0]["function"]
+
+
+@pytest.mark.parametrize("word", ["no", "On", "12:30", "010", "1_000"])
+@pytest.mark.parametrize("schema", ["{enum: [a, %s]}", "{type: string, default: %s}"])
+def test_text_that_yaml_would_change_needs_quotes(tmp_path, schema, word):
+    with pytest.raises(PromptError, match=rf"(?s)a\.yaml: .*`{word}`.*quotes.*line 3"):
+        with_parameter(tmp_path, schema % word)
+    assert repr(word) in str(with_parameter(tmp_path, schema % f"'{word}'"))
+
+
+def test_numbers_and_switches_that_are_in_no_doubt_need_none(tmp_path):
+    function = with_parameter(tmp_path, "{enum: [0, -10, 2.5, True, null]}")
+    assert function["strict"] is True
+    assert function["parameters"]["properties"]["x"]["enum"] == [0, -10, 2.5, True, None]
+
+
 def test_a_missing_folder_is_an_error(tmp_path):
     with pytest.raises(PromptError, match="nowhere: No such"):
         read_folder(tmp_path / "nowhere")
