@@ -1,6 +1,7 @@
 """The Ray Serve application: `import_path: serve.app:build`."""
 
 import re
+import time
 from collections.abc import Callable, Mapping
 from functools import partial
 from pathlib import Path
@@ -62,6 +63,7 @@ def assemble(settings: AppSettings, *, give_up_at_once: bool = False) -> Applica
             max_ongoing_requests=2 * settings.semantic.max_pending,
         ).bind(settings, engines)
 
+    prompts_read_at = time.time()
     prompts = read_folder(Path(settings.prompts.folder)) if settings.prompts.folder else {}
     gateway: Application = deployment(
         Gateway,
@@ -71,7 +73,7 @@ def assemble(settings: AppSettings, *, give_up_at_once: bool = False) -> Applica
         max_ongoing_requests=settings.gateway.max_waiting + SLOTS_FOR_HITS,
         max_queued_requests=SLOTS_FOR_HITS,
         graceful_shutdown_timeout_s=settings.gateway.drain_s,
-    ).bind(settings, prompts, engines, semantic, private_redis)
+    ).bind(settings, prompts, engines, semantic, private_redis, prompts_read_at)
     return gateway
 
 

@@ -78,12 +78,14 @@ class Services:
         self.values = Values(policies, answers, metrics)
         self.health = Health(settings, id, self.link, models, self.semantic, gateways, metrics, admission)
 
-    async def start(self, host: str, prompts: Mapping[str, PromptDraft]) -> None:
+    async def start(
+        self, host: str, prompts: Mapping[str, PromptDraft], prompts_read_at: float | None = None
+    ) -> None:
         await self.pipeline.flights.peers.start(host)
         await self.tables.sync()
         self.models.on_new_replica = self._warm_new_replica
         for work in (
-            self._load_prompts(prompts),
+            self._load_prompts(prompts, prompts_read_at),
             self.tables.keep_fresh(),
             self.models.watch(),
             self.health.watch(),
@@ -100,10 +102,10 @@ class Services:
     def _warm_new_replica(self, model: str, replica: str) -> None:
         self.background.run(self.warmer.warm_replica(model, replica))
 
-    async def _load_prompts(self, prompts: Mapping[str, PromptDraft]) -> None:
+    async def _load_prompts(self, prompts: Mapping[str, PromptDraft], read_at: float | None) -> None:
         while not self.health.has_prompts:
             with suppress(RedisUnavailable):
-                await self.registry.load(prompts)
+                await self.registry.load(prompts, read_at)
                 self.health.has_prompts = True
             await asyncio.sleep(0.2)
         # Replicas that were seen before the registry was read got no warm-up.

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from engine.prompts.catalogue import MAX_EARLIER_DEFAULTS, Catalogue, Head, head_row, version_row
+from engine.prompts.catalogue import MAX_EARLIER_DEFAULTS, Catalogue, head_row, version_key, version_row
 from engine.prompts.prompt import Prompt, PromptConflict, PromptError, checked_name, explain
 
 Version = Annotated[int, Field(ge=1)]
@@ -63,27 +63,31 @@ def parse(exported: Any) -> Archive:
     return archive
 
 
-def rows_to_restore(archive: Archive, catalogue: Catalogue) -> dict[str, bytes | None]:
+def rows_to_restore(
+    archive: Archive, catalogue: Catalogue, *, replace: bool = False
+) -> dict[str, bytes | None]:
+    """With `replace`, a prompt whose numbers clash with the export's becomes as the export has it."""
     rows: dict[str, bytes | None] = {}
     conflicts = []
     for name, history in archive.prompts.items():
         head, present = catalogue.head(name), catalogue.prompts.get(name, {})
         digests = history.deleted | {prompt.version: prompt.digest() for prompt in history.versions}
-        conflicts += [
-            f"{name} v{n}" for n, digest in digests.items() if head.digests.get(n, digest) != digest
-        ]
-        if head.default is None:
-            head = Head(
-                digests=head.digests, default=history.default, earlier_defaults=history.earlier_defaults
-            )
+        clashes = [f"{name} v{n}" for n, digest in digests.items() if head.digests.get(n, digest) != digest]
+        conflicts += clashes
+        if clashes:
+            rows |= dict.fromkeys(map(version_key, present.values()))
+            present = {}
+        if head.default is None or clashes:
+            head = head.model_copy(update=history.model_dump(include={"default", "earlier_defaults"}))
         elif history.default is not None:
             head = head.with_default(history.default)
         rows |= head_row(name, head.model_copy(update={"digests": head.digests | digests}))
         for prompt in history.versions:
             if prompt.version not in present:
                 rows |= version_row(prompt)
-    if conflicts:
+    if conflicts and not replace:
         raise PromptConflict(
-            f"nothing imported: other content has, or had, the number of {', '.join(conflicts)}"
+            f"nothing imported: other content has, or had, the number of {', '.join(conflicts)}. "
+            "With `replace`, the export's versions take the place of those prompts'."
         )
     return rows

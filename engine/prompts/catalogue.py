@@ -11,6 +11,7 @@ from engine.prompts.spelling import Spellings
 # The format is in the row's name, so that an older gateway passes over rows that it cannot read.
 HEAD_ROW = "v1:head:"
 VERSION_ROW = "v1:version:"
+LOADS_ROW = "v1:loads:"
 MAX_EARLIER_DEFAULTS = 100
 
 
@@ -29,6 +30,19 @@ class Head(BaseModel):
             return self.model_copy(update={"default": version})
         earlier = [*self.earlier_defaults, self.default][-MAX_EARLIER_DEFAULTS:]
         return self.model_copy(update={"default": version, "earlier_defaults": earlier})
+
+
+class Loads(BaseModel):
+    """What keeps a gateway that starts from repeating, or undoing, what has happened to a folder's prompt."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    outdated_before: float = 0  # A folder read earlier than this has been overtaken.
+    put_digest: str | None = None  # The file's content, if it was put while the server ran.
+
+
+def loads_row(name: str, loads: Loads) -> dict[str, bytes | None]:
+    return {LOADS_ROW + name: loads.model_dump_json().encode()}
 
 
 def head_row(name: str, head: Head) -> dict[str, bytes | None]:
@@ -61,6 +75,9 @@ class Catalogue:
 
     def head(self, name: str) -> Head:
         return self.heads.get(name) or Head()
+
+    def loads(self, name: str) -> Loads:
+        return Loads.model_validate_json(self.rows.get(LOADS_ROW + name, b"{}"))
 
     def get(self, name: str, version: int | None = None, tenant: str | None = None) -> Prompt:
         """With a tenant, a prompt that is not theirs looks exactly like one that does not exist."""

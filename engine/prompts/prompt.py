@@ -2,13 +2,13 @@
 
 import hashlib
 import json
-import re
 import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Literal, Self
 
+import regex
 from pydantic import (
     BaseModel,
     ConfigDict,
@@ -21,8 +21,10 @@ from pydantic import (
 
 MAX_PROMPT_BYTES = 1024 * 1024
 MAX_RENDERED_CHARS = 8 * 1024 * 1024
-VARIABLE = re.compile(r"\{\{ *([^\W\d]\w*) *\}\}")
-NAME = re.compile(r"\w([\w .-]{0,126}\w)?")
+# With combining marks, which `re` takes for no part of a word, and without which Hindi or Thai has no words.
+_FIRST, _LATER = r"\p{L}\p{N}_", r"\p{L}\p{N}\p{M}_"
+VARIABLE = regex.compile(rf"\{{\{{ *((?!\d)[{_FIRST}][{_LATER}]*) *\}}\}}")
+NAME = regex.compile(rf"[{_FIRST}]([{_LATER} .-]{{0,126}}[{_LATER}])?")
 
 
 class PromptError(Exception):
@@ -123,9 +125,10 @@ class Prompt(PromptDraft):
         return not self.tenants or tenant in self.tenants
 
     def render(self, variables: Mapping[str, Any]) -> Rendered:
-        if missing := [name for name in self.variables if variables.get(name) is None]:
+        given = {name: _value_of(name, variables) for name in self.variables}
+        if missing := [name for name, value in given.items() if value is None]:
             raise PromptError(f"prompt {self.name!r} needs prompt_variables: {', '.join(missing)}")
-        values = {name: _as_text(variables[name]) for name in self.variables}
+        values = {name: _as_text(value) for name, value in given.items()}
         filled = [pieces.copy() for pieces in self.templates]
         for pieces in filled:
             pieces[1::2] = [values[name] for name in pieces[1::2]]
@@ -138,6 +141,12 @@ class Prompt(PromptDraft):
             for turn, content in zip(self.turns, contents, strict=True)
         ]
         return Rendered(self.name, self.version, text, turns, list(self.tools))
+
+
+def _value_of(name: str, variables: Mapping[str, Any]) -> Any:
+    """The prompt and the request may spell the name in different Unicode forms."""
+    spellings = (name, unicodedata.normalize("NFC", name), unicodedata.normalize("NFD", name))
+    return next((variables[spelling] for spelling in spellings if spelling in variables), None)
 
 
 def _as_text(value: Any) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from typing import Any, Protocol, TypeVar
 
 from engine.prompts import archive
-from engine.prompts.catalogue import Catalogue, Head, head_row, version_key, version_row
+from engine.prompts.catalogue import Catalogue, Head, Loads, head_row, loads_row, version_key, version_row
 from engine.prompts.prompt import Prompt, PromptDraft, PromptError, Rendered, checked_name
 
 Outcome = TypeVar("Outcome")
@@ -52,7 +52,9 @@ class Registry:
     def export(self) -> dict[str, Any]:
         return archive.export(self._catalogue())
 
-    async def put(self, name: str, draft: PromptDraft, *, make_default: bool = True) -> Prompt:
+    async def put(
+        self, name: str, draft: PromptDraft, *, make_default: bool = True, from_folder: bool = False
+    ) -> Prompt:
         """Add a version, unless one equals the draft. A prompt's first version is always its default."""
         name = checked_name(name)
 
@@ -60,28 +62,41 @@ class Registry:
             prompt, head = self._version_of(draft, name, catalogue)
             if make_default or head.default is None:
                 head = head.with_default(prompt.version)
-            return prompt, version_row(prompt) | head_row(name, head)
+            changes = version_row(prompt) | head_row(name, head)
+            if from_folder:
+                changes |= loads_row(
+                    name, catalogue.loads(name).model_copy(update={"put_digest": draft.digest()})
+                )
+            return prompt, changes
 
         return await self._write(plan)
 
-    async def load(self, drafts: Mapping[str, PromptDraft]) -> list[Prompt]:
+    async def load(self, drafts: Mapping[str, PromptDraft], read_at: float | None = None) -> list[Prompt]:
         """Put a folder's prompts, all or nothing, and return those that changed since it was last loaded.
 
-        The others are left alone, so that a restart does not undo a rollback.
+        The others are left alone, so that a restart does not undo a rollback. A gateway that replaces a dead one
+        gets the folder as it was read at `read_at`, which must not undo a later load or delete.
         """
         named = {checked_name(name): draft for name, draft in drafts.items()}
 
         def plan(catalogue: Catalogue) -> tuple[list[Prompt], Changes]:
             prompts: list[Prompt] = []
             changes: Changes = {}
+            now = self._clock()
+            as_of = now if read_at is None else read_at
             for name, draft in named.items():
-                if catalogue.head(name).loaded_digest != draft.digest():
-                    prompt, head = self._version_of(draft, name, catalogue)
-                    head = head.with_default(prompt.version).model_copy(
-                        update={"loaded_digest": draft.digest()}
-                    )
-                    changes |= version_row(prompt) | head_row(name, head)
+                digest, loads = draft.digest(), catalogue.loads(name)
+                # A time in the future is a wrong clock's, and must not keep the folder out until then.
+                if catalogue.head(name).loaded_digest == digest or as_of < loads.outdated_before <= now:
+                    continue
+                prompt, head = self._version_of(draft, name, catalogue)
+                if loads.put_digest != digest:
+                    head = head.with_default(prompt.version)
                     prompts.append(prompt)
+                changes |= version_row(prompt) | head_row(
+                    name, head.model_copy(update={"loaded_digest": digest})
+                )
+                changes |= loads_row(name, Loads(outdated_before=as_of))
             return prompts, changes
 
         return await self._write(plan)
@@ -111,14 +126,17 @@ class Registry:
         def plan(catalogue: Catalogue) -> tuple[None, Changes]:
             stored_name = catalogue.get(name).name
             removed: Changes = dict.fromkeys(map(version_key, catalogue.versions(stored_name)))
+            removed |= loads_row(stored_name, Loads(outdated_before=self._clock()))
             return None, removed | head_row(stored_name, Head(digests=catalogue.head(stored_name).digests))
 
         await self._write(plan)
 
-    async def restore(self, exported: Any) -> None:
+    async def restore(self, exported: Any, *, replace: bool = False) -> None:
         """Add an export's versions under their own numbers and adopt its defaults, all or nothing."""
         parsed = archive.parse(exported)
-        await self._write(lambda catalogue: (None, archive.rows_to_restore(parsed, catalogue)))
+        await self._write(
+            lambda catalogue: (None, archive.rows_to_restore(parsed, catalogue, replace=replace))
+        )
 
     def _version_of(self, draft: PromptDraft, name: str, catalogue: Catalogue) -> tuple[Prompt, Head]:
         head, digest = catalogue.head(name), draft.digest()

@@ -33,12 +33,16 @@ class Version(BaseModel):
 
 
 @admin.put("/admin/prompts/{name}")
-async def register(services: Served, name: str, registration: Registration) -> dict[str, Any]:
+async def register(
+    services: Served, name: str, registration: Registration, from_folder: bool = False
+) -> dict[str, Any]:
     for tenant in registration.tenants:
         known_tenant(services, tenant)
     draft = PromptDraft(**registration.model_dump(exclude={"default"}))
     limits = {prompt.name: prompt.tenants for prompt in services.registry.defaults()}
-    prompt = await services.registry.put(name, draft, make_default=registration.default)
+    prompt = await services.registry.put(
+        name, draft, make_default=registration.default, from_folder=from_folder
+    )
     report = await _warm_and_report(services, prompt)
     if (earlier := limits.get(prompt.name)) and not prompt.tenants:
         opened = f"This version is for every tenant. The default before it was only for {', '.join(earlier)}."
@@ -88,8 +92,10 @@ async def export(services: Served) -> dict[str, Any]:
 
 
 @admin.post("/admin/prompt-import")
-async def restore(services: Served, exported: Annotated[dict[str, Any], Body()]) -> dict[str, Any]:
-    await services.registry.restore(exported)
+async def restore(
+    services: Served, exported: Annotated[dict[str, Any], Body()], replace: bool = False
+) -> dict[str, Any]:
+    await services.registry.restore(exported, replace=replace)
     for prompt in services.registry.defaults():
         services.background.run(services.warmer.warm_prompt(prompt))
     return await list_prompts(services)

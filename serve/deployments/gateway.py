@@ -35,6 +35,7 @@ class GatewayReplica:
         engines: Mapping[str, Handle],
         semantic: Handle | None,
         private_redis: Handle | None,  # never called: being an argument makes it part of the application
+        prompts_read_at: float | None = None,
     ) -> None:
         log_through_serve()
         client = _get_global_client()
@@ -43,7 +44,7 @@ class GatewayReplica:
         gateways = serve.get_deployment_handle(context.deployment, context.app_name)
         self._services = Services(settings, context.replica_id.unique_id, engines, semantic, gateways)
         node_address = ray.util.get_node_ip_address()  # type: ignore[no-untyped-call]
-        await self._services.start(node_address if settings.auth else "127.0.0.1", prompts)
+        await self._services.start(node_address if settings.auth else "127.0.0.1", prompts, prompts_read_at)
 
     def __serve_build_asgi_app__(self) -> ASGIApp:
         return Front(self._services, build_admin_app(self._services))

@@ -152,6 +152,10 @@ def test_the_life_of_a_prompt(stack, cli, tmp_path):
     assert name not in cli.text("prompts", "list")
     assert name in cli.text("prompts", "import", archive)
     assert cli.json("prompts", "show", name, "--version", 2)["text"] == wasteful
+    archive.write_text(archive.read_text().replace("First", "Other"))
+    assert "`replace`" in cli.run("prompts", "import", archive).stderr
+    cli.text("prompts", "import", archive, "--replace")
+    assert cli.text("prompts", "show", name).endswith("\nOther [/b]\n")
     cli.text("prompts", "delete", name)
 
 

@@ -94,14 +94,25 @@ def export(
 
 
 @app.command("import")
-def import_prompts(file: Path, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
+def import_prompts(
+    file: Path,
+    url: Url = DEFAULT_URL,
+    as_json: AsJson = False,
+    replace: Annotated[
+        bool,
+        typer.Option(
+            "--replace", help="Drop the versions of a prompt whose numbers clash with the export's."
+        ),
+    ] = False,
+) -> None:
     """Add an export's versions and adopt its defaults, all or nothing."""
     from serve.cli.reading import read_objects
 
     documents = read_objects(file)
     if len(documents) != 1:
         raise Failure(f"{file}: an export is one JSON object, and this holds {len(documents):,}")
-    show(admin(url, "POST", "/admin/prompt-import", documents[0].values), as_json, _print_list)
+    imported = admin(url, "POST", "/admin/prompt-import", documents[0].values, replace=replace)
+    show(imported, as_json, _print_list)
 
 
 @app.command()
@@ -119,7 +130,7 @@ def load(folder: Path, url: Url = DEFAULT_URL, as_json: AsJson = False) -> None:
     reports: list[dict[str, Any]] = []
     for name, draft in drafts.items():
         try:
-            reports.append(admin(url, "PUT", _path(name), draft.model_dump()))
+            reports.append(admin(url, "PUT", _path(name), draft.model_dump(), from_folder=True))
         except Failure as failure:
             raise Failure(
                 f"stopped at {name}, with {len(reports)} of {len(drafts)} loaded: {failure}"

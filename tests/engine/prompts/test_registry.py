@@ -1,5 +1,6 @@
 import asyncio
 import json
+import time
 import unicodedata
 
 import pytest
@@ -182,6 +183,30 @@ async def test_a_conflicting_import_changes_nothing(registry, connect):
             await registry.delete("p")
 
 
+async def test_an_import_can_replace_what_a_new_server_loaded_from_its_folder(registry, connect):
+    for text in "abc":
+        await registry.load({"p": draft(text)})
+    await registry.rollback("p")
+    new, folder = await connect("new"), {"p": draft("c"), "own": draft("d")}
+    await new.load(folder)
+    assert new.get("p", 1).text == "c"
+    await new.restore(registry.export(), replace=True)
+    await new.load(folder)
+    assert new.export()["prompts"]["p"] == registry.export()["prompts"]["p"]
+    assert [new.get("p", 1).text, new.get("p").text, new.get("own").text] == ["a", "b", "d"]
+    assert (await new.rollback("p")).text == "a"
+
+
+async def test_replacing_drops_numbers_beyond_the_exports_for_good(registry, connect):
+    other = await connect("other")
+    await other.put("p", draft("theirs"))
+    for text in "ab":
+        await registry.put("p", draft(text))
+    await registry.restore(other.export(), replace=True)
+    assert [prompt.text for prompt in registry.versions("p")] == ["theirs"]
+    assert (await registry.put("p", draft("c"))).version == 3
+
+
 VERSION = {"text": "a", "name": "p", "version": 1, "created_at": 0}
 
 
@@ -209,6 +234,38 @@ async def test_loading_an_unchanged_folder_keeps_a_rollback(registry):
     assert registry.get("p").text == "a"
     await registry.load({"p": draft("c")})
     assert registry.get("p").version == 3
+
+
+async def test_a_restart_keeps_the_rollback_of_a_file_that_was_loaded_while_running(registry):
+    await registry.load({"p": draft("a")})
+    await registry.put("p", draft("b"), from_folder=True)
+    await registry.rollback("p")
+    for _ in range(2):
+        assert await registry.load({"p": draft("b")}) == []
+        assert registry.get("p").text == "a"
+
+
+async def test_a_replaced_gateways_old_reading_of_the_folder_undoes_nothing(registry):
+    old, read_at = {"edited": draft("a"), "deleted": draft("a")}, time.time() - 60
+    await registry.load(old, read_at)
+    await registry.load({"edited": draft("b")})
+    await registry.delete("deleted")
+    assert await registry.load(old, read_at) == []
+    assert [(prompt.name, prompt.text) for prompt in registry.defaults()] == [("edited", "b")]
+    assert len(await registry.load(old)) == 2
+
+
+async def test_a_clock_that_ran_ahead_does_not_keep_the_folder_out(registry):
+    await registry.load({"p": draft("a")}, time.time() + 3600)
+    await registry.load({"p": draft("b")})
+    assert registry.get("p").text == "b"
+
+
+@pytest.mark.parametrize("word", ["ग्राहक", "ชื่อ", "café", "고객"])
+async def test_names_and_variables_work_in_any_script_and_unicode_form(registry, word):
+    for written, sent in [(word, nfd(word)), (nfd(word), word)]:
+        await registry.put(written, draft("Hi {{" + written + "}}, {{1st}}"))
+        assert registry.render(sent, None, {sent: "Kim"}, "acme").text == "Hi Kim, {{1st}}"
 
 
 @pytest.mark.parametrize("name", ["", "a/b", "a:1", "a\n", "..", "x" * 129])
