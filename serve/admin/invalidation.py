@@ -8,6 +8,7 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from cache.policy.controls import Label, document_tag
 from cache.store.purge import Selector, Text, inspect, purge
+from engine.prompts.prompt import normal_name
 from serve.admin.access import Served, router_for
 from serve.api.dialects import RESPONSES
 from serve.api.errors import ApiError
@@ -34,6 +35,8 @@ class ModelChanged(BaseModel):
 
 @purger.post("/admin/invalidate")
 async def invalidate(services: Served, selector: Selector) -> dict[str, int]:
+    if selector.prompt:
+        selector = selector.model_copy(update={"prompt": normal_name(selector.prompt)})
     return await remove(services, selector)
 
 

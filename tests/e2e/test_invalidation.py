@@ -1,3 +1,4 @@
+import unicodedata
 from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
@@ -14,15 +15,15 @@ FRANCE, FRANCE_REWORDED = "What is the capital of France?", "Which city is the c
 )
 def test_each_selector_removes_from_both_tiers_on_every_gateway(stack, kind):
     stack.invalidate(all=True)
-    stack.call("PUT", "/admin/prompts/purged", {"text": "Be brief."})
-    fields = {"prompt_id": "purged", "user": "kim", "cache": {"tags": ["a*[b] 태그"]}}
+    stack.call("PUT", "/admin/prompts/폐기", {"text": "Be brief."})
+    fields = {"prompt_id": "폐기", "user": "kim", "cache": {"tags": ["a*[b] 태그"]}}
     id = id_of(stack.ask(FRANCE, **fields))
     between = datetime.now(UTC).isoformat()
     bystander = {"tenant": "globex", "model": "pair", "cache": {"namespace": "other", "tags": ["ab"]}}
     stack.ask(FRANCE, **bystander)
     values = {
         "tag": "a*[b] 태그",
-        "prompt": "purged",
+        "prompt": unicodedata.normalize("NFD", "폐기"),
         "prefix": stack.namespace[:9],
         "before": between,
         "id": id,
@@ -33,7 +34,7 @@ def test_each_selector_removes_from_both_tiers_on_every_gateway(stack, kind):
     for url in stack.server.gateways():
         for question in (FRANCE, FRANCE.lower(), FRANCE_REWORDED):
             reply = stack.ask(
-                question, gateway=url, prompt_id="purged", headers={"cache-control": "only-if-cached"}
+                question, gateway=url, prompt_id="폐기", headers={"cache-control": "only-if-cached"}
             )
             assert reply.status_code == 504
     assert status_of(stack.ask(FRANCE, **bystander)) == ("miss" if kind == "all" else "exact")
