@@ -55,7 +55,8 @@ def test_resuming_keeps_only_whole_answers_to_unchanged_lines(jsonl, tmp_path):
 
 
 def test_another_batchs_answers_are_set_aside_and_not_lost(jsonl, tmp_path):
-    output, written = tmp_path / "out", ""
+    output, written = tmp_path / "out", "torn\n"
+    aside_of(output).write_text("torn")
     for day, ids in enumerate(["ab", "ac", "a"]):
         lines = read_batch(jsonl(request(id, f"Day {day}") for id in ids))
         with resume(output, lines) as results:
