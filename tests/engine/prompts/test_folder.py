@@ -60,12 +60,39 @@ def with_parameter(folder, schema):
     return read_folder(folder)["a"].tools[0]["function"]
 
 
-@pytest.mark.parametrize("word", ["no", "On", "12:30", "010", "1_000"])
-@pytest.mark.parametrize("schema", ["{enum: [a, %s]}", "{type: string, default: %s}"])
-def test_text_that_yaml_would_change_needs_quotes(tmp_path, schema, word):
-    with pytest.raises(PromptError, match=rf"(?s)a\.yaml: .*`{word}`.*quotes.*line 3"):
-        with_parameter(tmp_path, schema % word)
-    assert repr(word) in str(with_parameter(tmp_path, schema % f"'{word}'"))
+@pytest.mark.parametrize("word", ["no", "TRUE", "12:30", "010", "1.10", "12345", "2024-13-01"])
+@pytest.mark.parametrize(
+    "schema",
+    [
+        "{enum: [a, %s], type: string}",
+        "{type: [string, 'null'], default: %s}",
+        "{description: %s}",
+        "{properties: {%s: {}}}",
+        "{required: [%s]}",
+    ],
+)
+def test_text_reads_the_same_without_quotes(tmp_path, schema, word):
+    assert with_parameter(tmp_path, schema % word) == with_parameter(tmp_path, schema % f"'{word}'")
+
+
+@pytest.mark.parametrize(
+    "schema", ["{enum: [a, no]}", "{default: 1_000}", "{type: integer, minimum: 010}", "{title: {{name}}}"]
+)
+def test_what_may_or_may_not_be_text_needs_quotes(tmp_path, schema):
+    with pytest.raises(PromptError, match=r"a\.yaml: .*put it in quotes.*line 3"):
+        with_parameter(tmp_path, schema)
+
+
+@pytest.mark.parametrize(
+    ("typed", "clean"),
+    [
+        ("{type: number, maximum: 1e6, minimum: .5}", "{type: number, maximum: 1000000.0, minimum: 0.5}"),
+        ("{type: boolean, default: no, required: yes}", "{type: boolean, default: false, required: true}"),
+        ("{<<: {type: string}, default: ~}", "{type: string, default: null}"),
+    ],
+)
+def test_other_spellings_keep_their_meaning(tmp_path, typed, clean):
+    assert with_parameter(tmp_path, typed) == with_parameter(tmp_path, clean)
 
 
 def test_numbers_and_switches_that_are_in_no_doubt_need_none(tmp_path):
