@@ -1,6 +1,7 @@
 """How much of a prompt the KV cache can reuse between requests whose variables differ."""
 
 import json
+import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 
@@ -9,6 +10,8 @@ from engine.prompts.prompt import Prompt
 # A variable is worth a warning when this much fixed text stands behind it.
 MIN_WASTED_TOKENS = 32
 MIN_WASTED_SHARE = 0.1
+# Without quotes or a colon, so that a JSON example is not taken for one.
+PLACEHOLDER = re.compile(r"\{\{[^{}\"':\n]{1,80}\}\}")
 
 
 @dataclass(frozen=True)
@@ -27,13 +30,13 @@ async def reuse_report(prompt: Prompt, count_tokens: Callable[[str], Awaitable[i
     parts += [(f"turn {number}", pieces) for number, pieces in enumerate(prompt.templates[1:], 1)]
     num_tokens = await count_tokens("\n".join("".join(pieces[::2]) for _, pieces in parts))
 
+    warnings = _about_placeholders(prompt)
     first_varying = next((i for i, (_, pieces) in enumerate(parts) if len(pieces) > 1), None)
     if first_varying is None:
-        return ReuseReport(num_tokens, num_tokens, [])
+        return ReuseReport(num_tokens, num_tokens, warnings)
     reusable = "\n".join(pieces[0] for _, pieces in parts[: first_varying + 1])
     num_reusable_tokens = min(num_tokens, await count_tokens(reusable)) if reusable else 0
 
-    warnings = []
     num_wasted_tokens = num_tokens - num_reusable_tokens
     if num_wasted_tokens >= max(MIN_WASTED_TOKENS, MIN_WASTED_SHARE * num_tokens):
         place, (before, variable, *_) = parts[first_varying]
@@ -44,3 +47,13 @@ async def reuse_report(prompt: Prompt, count_tokens: Callable[[str], Awaitable[i
             "Move it behind them, or into the user's message."
         )
     return ReuseReport(num_tokens, num_reusable_tokens, warnings)
+
+
+def _about_placeholders(prompt: Prompt) -> list[str]:
+    literals = (literal for pieces in prompt.templates for literal in pieces[::2])
+    if found := next(filter(None, map(PLACEHOLDER.search, literals)), None):
+        return [
+            f"{found[0]!r} is sent as it stands. A variable's name has only letters, digits and '_', "
+            "and does not start with a digit."
+        ]
+    return []

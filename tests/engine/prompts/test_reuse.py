@@ -27,3 +27,10 @@ async def test_turns_and_tools_stand_behind_the_text():
     tools = [{"type": "function", "function": {"name": "find", "description": RULES}}]
     assert "of turn 1" in (await report(RULES, turns=turns)).warnings[0]
     assert "{{user}}" in (await report(RULES + "{{user}}", tools=tools)).warnings[0]
+
+
+async def test_a_placeholder_that_is_no_variable_gets_a_warning():
+    for placeholder in ("{{고객 이름}}", "{{customer-name}}", "{{ user.name }}"):
+        [warning] = (await report(RULES + placeholder)).warnings
+        assert f"'{placeholder}' is sent as it stands" in warning
+    assert (await report('Answer like {{"ok": true}} or {{}}.')).warnings == []
