@@ -4,7 +4,14 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError, model_validator
 
-from engine.prompts.catalogue import MAX_EARLIER_DEFAULTS, Catalogue, head_row, version_key, version_row
+from engine.prompts.catalogue import (
+    MAX_EARLIER_DEFAULTS,
+    Catalogue,
+    head_row,
+    loads_row,
+    version_key,
+    version_row,
+)
 from engine.prompts.prompt import Prompt, PromptConflict, PromptError, checked_name, explain
 
 Version = Annotated[int, Field(ge=1)]
@@ -64,9 +71,9 @@ def parse(exported: Any) -> Archive:
 
 
 def rows_to_restore(
-    archive: Archive, catalogue: Catalogue, *, replace: bool = False
+    archive: Archive, catalogue: Catalogue, replace_at: float | None = None
 ) -> dict[str, bytes | None]:
-    """With `replace`, a prompt whose numbers clash with the export's becomes as the export has it."""
+    """Given the time, as `replace_at`, a prompt whose numbers clash with the export's becomes as the export has it."""
     rows: dict[str, bytes | None] = {}
     conflicts = []
     for name, history in archive.prompts.items():
@@ -76,8 +83,15 @@ def rows_to_restore(
         conflicts += clashes
         if clashes:
             rows |= dict.fromkeys(map(version_key, present.values()))
+            loads = catalogue.loads(name).model_copy(update={"outdated_before": replace_at or 0})
+            rows |= loads_row(name, loads)
             present = {}
-        if head.default is None or clashes:
+        # A new server that has only loaded its folder has no moves of its own to keep.
+        has_not_moved = not head.earlier_defaults and head.default in (
+            *history.earlier_defaults,
+            history.default,
+        )
+        if head.default is None or clashes or has_not_moved:
             head = head.model_copy(update=history.model_dump(include={"default", "earlier_defaults"}))
         elif history.default is not None:
             head = head.with_default(history.default)
@@ -85,7 +99,7 @@ def rows_to_restore(
         for prompt in history.versions:
             if prompt.version not in present:
                 rows |= version_row(prompt)
-    if conflicts and not replace:
+    if conflicts and replace_at is None:
         raise PromptConflict(
             f"nothing imported: other content has, or had, the number of {', '.join(conflicts)}. "
             "With `replace`, the export's versions take the place of those prompts'."

@@ -64,9 +64,7 @@ class Registry:
                 head = head.with_default(prompt.version)
             changes = version_row(prompt) | head_row(name, head)
             if from_folder:
-                changes |= loads_row(
-                    name, catalogue.loads(name).model_copy(update={"put_digest": draft.digest()})
-                )
+                changes |= loads_row(name, Loads(outdated_before=self._clock(), put_digest=draft.digest()))
             return prompt, changes
 
         return await self._write(plan)
@@ -85,14 +83,18 @@ class Registry:
             now = self._clock()
             as_of = now if read_at is None else read_at
             for name, draft in named.items():
-                digest, loads = draft.digest(), catalogue.loads(name)
+                loads = catalogue.loads(name)
                 # A time in the future is a wrong clock's, and must not keep the folder out until then.
-                if catalogue.head(name).loaded_digest == digest or as_of < loads.outdated_before <= now:
+                if as_of < loads.outdated_before <= now:
                     continue
-                prompt, head = self._version_of(draft, name, catalogue)
-                if loads.put_digest != digest:
+                digest, (prompt, head) = draft.digest(), self._version_of(draft, name, catalogue)
+                # An import may have dropped the version that an earlier load made.
+                is_stored = prompt.version in catalogue.prompts.get(name, {})
+                if not is_stored or digest not in (head.loaded_digest, loads.put_digest):
                     head = head.with_default(prompt.version)
                     prompts.append(prompt)
+                elif loads.put_digest is None:
+                    continue
                 changes |= version_row(prompt) | head_row(
                     name, head.model_copy(update={"loaded_digest": digest})
                 )
@@ -134,9 +136,8 @@ class Registry:
     async def restore(self, exported: Any, *, replace: bool = False) -> None:
         """Add an export's versions under their own numbers and adopt its defaults, all or nothing."""
         parsed = archive.parse(exported)
-        await self._write(
-            lambda catalogue: (None, archive.rows_to_restore(parsed, catalogue, replace=replace))
-        )
+        replace_at = self._clock() if replace else None
+        await self._write(lambda catalogue: (None, archive.rows_to_restore(parsed, catalogue, replace_at)))
 
     def _version_of(self, draft: PromptDraft, name: str, catalogue: Catalogue) -> tuple[Prompt, Head]:
         head, digest = catalogue.head(name), draft.digest()

@@ -1,7 +1,9 @@
 import asyncio
 import json
+import random
 import time
 import unicodedata
+from contextlib import suppress
 
 import pytest
 from hypothesis import given
@@ -11,7 +13,7 @@ from pydantic import ValidationError
 from cache.link import RedisLink
 from cache.settings import RedisSettings
 from cache.table import Table
-from engine.prompts import Prompt, PromptConflict, PromptDraft, PromptError, Registry, UnknownPrompt
+from engine.prompts import Prompt, PromptConflict, PromptDraft, PromptError, Registry, UnknownPrompt, archive
 from engine.prompts.spelling import Spellings, fold
 
 
@@ -207,6 +209,48 @@ async def test_replacing_drops_numbers_beyond_the_exports_for_good(registry, con
     assert (await registry.put("p", draft("c"))).version == 3
 
 
+@pytest.mark.parametrize("was_deleted", [True, False])
+async def test_a_file_that_an_import_dropped_comes_back_at_the_next_start(registry, connect, was_deleted):
+    await registry.put("p", draft("old"))
+    if was_deleted:
+        await registry.delete("p")
+    new, folder, read_at = await connect("new"), {"p": draft("newer")}, time.time()
+    await new.load(folder, read_at)
+    await new.put("p", folder["p"], from_folder=True)
+    await new.restore(registry.export(), replace=True)
+    assert await new.load(folder, read_at) == []
+    await new.load(folder)
+    assert [(prompt.version, prompt.text) for prompt in new.defaults()] == [(2, "newer")]
+
+
+async def test_an_import_brings_its_history_to_a_server_that_has_none(registry, connect):
+    for text in "abc":
+        await registry.put("p", draft(text))
+    new = await connect("new")
+    await new.load({"p": draft("a")})
+    await new.restore(registry.export())
+    assert [(await new.rollback("p")).text for _ in range(2)] == ["b", "a"]
+
+
+@pytest.mark.parametrize("seed", range(3))
+async def test_no_order_of_changes_leaves_the_registry_unreadable(registry, connect, seed):
+    dice, pair = random.Random(seed), [registry, await connect("other")]
+    changes = [
+        lambda one, other, name, content: one.put(name, content, make_default=dice.random() < 0.5),
+        lambda one, other, name, content: one.put(name, content, from_folder=True),
+        lambda one, other, name, content: one.load({name: content}),
+        lambda one, other, name, content: one.rollback(name),
+        lambda one, other, name, content: one.delete(name),
+        lambda one, other, name, content: one.restore(other.export(), replace=dice.random() < 0.8),
+    ]
+    for step in range(300):
+        one, other = dice.sample(pair, 2)
+        with suppress(PromptError):
+            await dice.choice(changes)(one, other, f"p{step // 10}", draft(dice.choice("abc")))
+        exported = archive.parse(one.export()).prompts
+        assert {p.name for p in one.defaults()} == {name for name in exported if exported[name].versions}
+
+
 VERSION = {"text": "a", "name": "p", "version": 1, "created_at": 0}
 
 
@@ -243,6 +287,16 @@ async def test_a_restart_keeps_the_rollback_of_a_file_that_was_loaded_while_runn
     for _ in range(2):
         assert await registry.load({"p": draft("b")}) == []
         assert registry.get("p").text == "a"
+
+
+async def test_a_restart_keeps_a_load_from_elsewhere_and_sees_later_edits(registry):
+    await registry.load({"p": draft("a")})
+    await registry.put("p", draft("b"), from_folder=True)
+    await registry.load({"p": draft("a")})
+    assert registry.get("p").text == "b"
+    await registry.rollback("p")
+    await registry.load({"p": draft("b")})
+    assert registry.get("p").text == "b"
 
 
 async def test_a_replaced_gateways_old_reading_of_the_folder_undoes_nothing(registry):
