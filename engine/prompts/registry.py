@@ -64,7 +64,8 @@ class Registry:
                 head = head.with_default(prompt.version)
             changes = version_row(prompt) | head_row(name, head)
             if from_folder:
-                changes |= loads_row(name, Loads(outdated_before=self._clock(), put_digest=draft.digest()))
+                digest = head.digests[prompt.version]
+                changes |= loads_row(name, Loads(outdated_before=self._clock(), put_digest=digest))
             return prompt, changes
 
         return await self._write(plan)
@@ -87,7 +88,8 @@ class Registry:
                 # A time in the future is a wrong clock's, and must not keep the folder out until then.
                 if as_of < loads.outdated_before <= now:
                     continue
-                digest, (prompt, head) = draft.digest(), self._version_of(draft, name, catalogue)
+                prompt, head = self._version_of(draft, name, catalogue)
+                digest = head.digests[prompt.version]
                 # An import may have dropped the version that an earlier load made.
                 is_stored = prompt.version in catalogue.prompts.get(name, {})
                 if not is_stored or digest not in (head.loaded_digest, loads.put_digest):

@@ -56,9 +56,10 @@ def resume(path: Path, lines: Sequence[Line]) -> Iterator[Results]:
         if outdated:
             # They may be another batch's, with the same custom ids, and took hours.
             aside_of(path).touch(path.stat().st_mode)
-            is_torn = aside_of(path).read_bytes()[-1:] not in (b"", b"\n")
-            with aside_of(path).open("ab") as aside:
-                aside.write(b"\n" if is_torn else b"")
+            with aside_of(path).open("a+b") as aside:
+                aside.seek(max(aside.tell() - 1, 0))
+                if aside.read(1) not in (b"", b"\n"):
+                    aside.write(b"\n")  # A kill tore its last line.
                 aside.writelines(outdated)
         if (content := b"".join(kept.values())) != earlier:
             # Renamed into place with its lock held, so that neither a kill nor a second run loses answers.
