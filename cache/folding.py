@@ -140,7 +140,7 @@ def is_code(text: str) -> bool:
 
 def plain_form(text: str) -> str:
     """Compose, and narrow full-width forms. NFKC would go too far: it reads x² as x2."""
-    return unicodedata.normalize("NFC", text).translate(_PLAIN_FORMS)
+    return text if text.isascii() else unicodedata.normalize("NFC", text).translate(_PLAIN_FORMS)
 
 
 def case_matters(word: str) -> bool:

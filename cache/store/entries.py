@@ -68,11 +68,14 @@ return 1
 FIELDS = script("""
 local labels, max_age_ms, num_names, rows = ARGV[2], tonumber(ARGV[3]), tonumber(ARGV[4]), {}
 local now = now_us() / 1000
+-- Once for all rows. The marks of an entry's own id come with its own labels.
+local requester_marked_at = labels == '' and 0 or marked_at('', labels)
 for i = 5 + num_names, #ARGV do
   local row = redis.call('HMGET', P .. 'entry:' .. ARGV[i],
     'format', 'born', 'labels', 'stored_at', 'expires_at', unpack(ARGV, 5, 4 + num_names))
   local usable = row[1] == '1' and tonumber(row[5]) > now and (max_age_ms < 0 or now - row[4] < max_age_ms)
-  rows[#rows + 1] = usable and is_valid(row[2], ARGV[i], row[3], labels) and {unpack(row, 6)} or false
+  usable = usable and is_valid(row[2], ARGV[i], row[3], '') and tonumber(row[2]) > requester_marked_at
+  rows[#rows + 1] = usable and {unpack(row, 6)} or false
 end
 return rows
 """)

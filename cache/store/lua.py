@@ -48,16 +48,16 @@ local function scopes_of(id, encoded_labels)
   return labels[1], scopes
 end
 
-local function marked_since(born, id, encoded_labels)
+local function marked_at(id, encoded_labels)
   local tenant, scopes = scopes_of(id, encoded_labels)
-  local names = {}
+  local names, latest = {}, 0
   for i, scope in ipairs(scopes) do
     names[2 * i - 1], names[2 * i] = '|' .. scope, tenant .. '|' .. scope
   end
   for _, at in ipairs(redis.call('ZMSCORE', MARKS, unpack(names))) do
-    if at and tonumber(at) >= born then return true end
+    if at then latest = math.max(latest, at) end
   end
-  return false
+  return latest
 end
 
 local function is_valid(born, id, labels, requester_labels)
@@ -65,8 +65,8 @@ local function is_valid(born, id, labels, requester_labels)
   local last = tonumber(redis.call('ZSCORE', MARKS, '#last'))
   if not born or not last then return false end
   if born > last then return true end
-  if marked_since(born, id, labels) then return false end
-  return requester_labels == '' or requester_labels == labels or not marked_since(born, id, requester_labels)
+  if born <= marked_at(id, labels) then return false end
+  return requester_labels == '' or requester_labels == labels or born > marked_at(id, requester_labels)
 end
 
 local function log_change(kind, id)

@@ -12,6 +12,8 @@ from serve.models.calls import ask_all
 # After so many failed lookups in a row the tier counts as down, and nobody waits for its judge.
 FAILURES_TO_DISTRUST = 3
 INDEXING_STEP_TIMEOUT_S = 20
+# A call costs both ends a fifth of what a lookup does, so the hits of this long share one.
+RECEIPTS_INTERVAL_S = 0.5
 JUDGE_TIMEOUT_S = 600  # No request waits past its deadline. This only ends a call to a replica that hangs.
 
 
@@ -19,6 +21,7 @@ class SemanticClient:
     def __init__(self, handle: DeploymentHandle[Any] | None) -> None:
         self._handle = handle
         self._find = handle.options(method_name="find") if handle else None
+        self._manage = handle.options(method_name="manage") if handle else None
         self._num_failures = 0
 
     @property
@@ -52,6 +55,7 @@ class SemanticClient:
 
     async def note_hits(self, receipts: Sequence[Receipt]) -> None:
         await self.manage("note_hits", receipts)
+        await asyncio.sleep(RECEIPTS_INTERVAL_S)
 
     async def compare(self, query: Query, fresh_answer: str) -> None:
         await self._of_judge("compare", query, fresh_answer)
@@ -88,11 +92,11 @@ class SemanticClient:
         return 0
 
     async def manage(self, method: str, *args: Any, timeout_s: float = 30) -> Any:
-        if self._handle is None:
+        if self._manage is None:
             raise SemanticUnavailable("semantic.mode is off")
         try:
             async with asyncio.timeout(timeout_s):
-                response: Any = self._handle.options(method_name="manage").remote(method, *args)
+                response: Any = self._manage.remote(method, *args)
                 return await response
         except Exception as error:
             raise SemanticUnavailable(f"the semantic tier failed: {type(error).__name__}") from error

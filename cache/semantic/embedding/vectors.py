@@ -1,5 +1,6 @@
 """A question's vector: its embedding, then a sketch of its character n-grams."""
 
+import math
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -63,7 +64,8 @@ def dense_part(vectors: Floats) -> Floats:
 
 def cosine(a: Floats, b: Floats) -> float:
     """Of the embeddings. Rounded to the precision of stored vectors, so that a text and itself reach 1."""
-    return min(1.0, round(float(dense_part(a) @ dense_part(b)), 4))
+    a, b = a[:-SKETCH_DIMENSIONS], b[:-SKETCH_DIMENSIONS]
+    return min(1.0, round(float(a @ b) / max(math.sqrt((a @ a) * (b @ b)), 1e-9), 4))
 
 
 def encode_vector(vector: Floats) -> bytes:

@@ -24,13 +24,13 @@ def leans_of(message: Question, wordings: Sequence[Wording]) -> list[Lean]:
     vectors = np.stack([message.vector, *(wording.vector for wording in wordings)])
     dense = dense_part(vectors)
     kernel = _by_meaning(dense) + _by_spelling([message.text, *(wording.text for wording in wordings)])
-    pulls = np.linalg.solve(kernel[1:, 1:] + _RIDGE * np.eye(len(wordings)), kernel[1:, 0])
-    likenesses = vectors[1:] @ message.vector
+    pulls = np.linalg.solve(kernel[1:, 1:] + _RIDGE * np.eye(len(wordings)), kernel[1:, 0]).tolist()
+    likenesses, cosines = vectors[1:] @ message.vector, (dense[1:] @ dense[0]).tolist()
 
     members: dict[str, list[int]] = defaultdict(list)
     for place in np.argsort(-likenesses).tolist():
         members[wordings[place].group].append(place)
-    ranked = sorted(((float(pulls[places].sum()), places) for places in members.values()), reverse=True)
+    ranked = sorted(((sum(pulls[at] for at in places), places) for places in members.values()), reverse=True)
     first, second = (max(support, 0.0) for support, _ in [*ranked, (0.0, [])][:2])
     return [
         Lean(
@@ -38,7 +38,7 @@ def leans_of(message: Question, wordings: Sequence[Wording]) -> list[Lean]:
             support,
             support - (first if rank else second),
             float(likenesses[places[0]]),
-            float(dense[1 + places[0]] @ dense[0]),
+            cosines[places[0]],
         )
         for rank, (support, places) in enumerate(ranked)
     ]
@@ -53,6 +53,6 @@ def _by_meaning(dense: np.ndarray) -> np.ndarray:
 def _by_spelling(texts: Sequence[str]) -> np.ndarray:
     """The cosines of TF-IDF over character n-grams, which serve in a language that the embedder sees poorly."""
     table = gram_table([words_of(text) for text in texts])
-    grams = table[:, table.any(axis=0)].astype(np.float32)
+    grams = table.compress(table.any(axis=0), axis=1).astype(np.float32)
     weighted = unit(grams * (np.log((len(grams) + 1) / grams.sum(axis=0)) + 1))
     return np.asarray(weighted @ weighted.T)

@@ -4,7 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from cache.semantic.window import FORGET_S, MIN_PACES, MIN_SIZE, Window
+from cache.semantic.window import MIN_PACES, MIN_SIZE, Window
 
 DEADLINE_S = 0.2
 
@@ -58,11 +58,11 @@ def test_one_late_call_is_no_sign_of_load(clock):
     assert num_admitted(window, clock) == 64
 
 
-def test_an_old_overload_is_forgotten(clock):
+def test_a_burst_after_a_pause_goes_by_the_last_pace_and_shows_the_new_one(clock):
     window = Window()
-    assert [num_admitted(window, clock, 0.015) for _ in range(2)] == [64, 9]
-    clock.now += FORGET_S + 1
-    assert num_admitted(window, clock) == 64
+    num_admitted(window, clock, 0.015)
+    clock.now += 60
+    assert [num_admitted(window, clock, 0.001) for _ in range(2)] == [9, 64]
 
 
 def test_after_it_was_full_each_tenant_has_a_few_unpromising_lookups(clock):
