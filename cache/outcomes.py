@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
+from msgspec import Struct
+
 from cache.approved import Approved
 from cache.semantic.messages import Finding, Near, Query, Receipt
 from cache.store import Hit
@@ -18,8 +20,7 @@ class ApprovedHit:
     receipt: Receipt | None = None
 
 
-@dataclass(frozen=True, slots=True)
-class CacheHit:
+class CacheHit(Struct, frozen=True):
     entry: Hit
     tier: Literal["exact", "semantic", "stale"] = "exact"
     reason: str = "identical"

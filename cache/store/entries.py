@@ -6,6 +6,8 @@ from itertools import chain
 from types import MappingProxyType
 from typing import Any, Literal
 
+from msgspec import Struct
+
 from cache.store.labels import Labels
 from cache.store.link import BACKGROUND_DEADLINE_S, RedisLink
 from cache.store.lua import LEDGER, SUMMARISING, script
@@ -119,8 +121,7 @@ return 1
 """)
 
 
-@dataclass(frozen=True, slots=True)
-class Hit:
+class Hit(Struct, frozen=True):
     id: str
     body: bytes
     age_ms: int

@@ -34,7 +34,7 @@ def throughput(bench: Bench) -> Rows:
     found = bench.compare("throughput", _exact_loads(bench, CONNECTIONS))
     rates = {name: figures.per_s for name, figures in found.items()}
     row = partial(line, f"Exact hits, {CONNECTIONS} connections", "hits/s", rates["warmfront"])
-    return [row("LiteLLM", rates.get("litellm"), ("≥", 20)), row("floor", rates.get("floor"), ("≥", 0.85))]
+    return [row("LiteLLM", rates.get("litellm"), ("≥", 20)), row("floor", rates.get("floor"), ("≥", 0.9))]
 
 
 def latency(bench: Bench) -> Rows:

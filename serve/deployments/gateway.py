@@ -12,7 +12,7 @@ from ray.serve.context import _get_global_client
 from starlette.types import ASGIApp
 
 from engine.prompts import PromptDraft
-from serve.deployments.serve_headers import adjust_headers_for_serve
+from serve.deployments.serve_headers import keep_headers_from_serve, with_headers_back
 from serve.gateway.request_log import log_through_serve
 from serve.gateway.wiring import GatewayProcess, Handle
 from serve.monitoring.exposition import Source
@@ -44,7 +44,7 @@ class GatewayReplica:
         prompts_read_at: float | None = None,
     ) -> None:
         log_through_serve()
-        adjust_headers_for_serve()
+        keep_headers_from_serve()
         sys.setswitchinterval(SWITCH_INTERVAL_S)
         gc.set_threshold(NEW_OBJECTS_PER_COLLECTION)
         client = _get_global_client()
@@ -56,7 +56,7 @@ class GatewayReplica:
         await self._process.start(node_address if settings.auth else "127.0.0.1", prompts, prompts_read_at)
 
     def __serve_build_asgi_app__(self) -> ASGIApp:
-        return self._process.app
+        return with_headers_back(self._process.app)
 
     async def waiting_for(self) -> list[str]:
         return self._process.health.waiting_for()

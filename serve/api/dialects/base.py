@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 import orjson
+from msgspec import Struct
 
 from cache.policy import incidental
 from engine.prompts.samples import Outline
@@ -30,8 +31,7 @@ _NOT_STREAMED = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class View:
+class View(Struct, frozen=True):
     """What policy and the caches want to know about a request."""
 
     stream: bool
