@@ -1,7 +1,6 @@
 """A request as the cache sees it, whatever its API."""
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
 from typing import Any, Literal
 
 from msgspec import Struct, structs
@@ -88,7 +87,7 @@ class CacheRequest(Struct, frozen=True, dict=True):  # Far quicker to make than 
 
     @property
     def requester(self) -> Labels:
-        return replace(self.labels, users=()) if self.labels.users else self.labels
+        return structs.replace(self.labels, users=()) if self.labels.users else self.labels
 
     @property
     def is_sampled(self) -> bool:

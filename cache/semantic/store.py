@@ -2,9 +2,10 @@
 
 import time
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import orjson
+from msgspec import structs
 
 from cache.folding import fold
 from cache.keys import digest_of
@@ -178,7 +179,7 @@ class Records:
             "group": group,
             _ANSWER_ID: answer.id,
         }
-        id, labels = wording_id(shelf, message.text), replace(asker.labels, more_scopes=answer.scopes)
+        id, labels = wording_id(shelf, message.text), structs.replace(asker.labels, more_scopes=answer.scopes)
         await self.store.put(NewEntry(id, asker.born, labels, b"", answer.ttl_s, fields=fields))
 
     async def refusals(self, ids: Sequence[str]) -> dict[str, frozenset[str]]:

@@ -1,9 +1,9 @@
 """What a purge can select an entry by."""
 
 import hashlib
-from dataclasses import dataclass
 
 import orjson
+from msgspec import Struct
 
 
 def user_scope(user: str) -> str:
@@ -11,8 +11,7 @@ def user_scope(user: str) -> str:
     return "user:" + hashlib.sha256(user.encode()).hexdigest()[:32]
 
 
-@dataclass(frozen=True, slots=True)
-class Labels:
+class Labels(Struct, frozen=True):
     tenant: str
     model: str = ""
     namespace: str = ""

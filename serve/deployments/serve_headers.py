@@ -1,5 +1,6 @@
 """Keeps a request's headers from Serve, which would decode each of them twice and obey some."""
 
+import random
 from collections.abc import Awaitable
 
 from ray.serve._private import http_util
@@ -7,7 +8,6 @@ from ray.serve._private.constants import SERVE_HTTP_REQUEST_DISCONNECT_DISABLED_
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from engine.wire import ROUTES
-from serve.api.dialects.base import nonce
 from serve.gateway.bursts import Bursts
 
 _REQUEST_ID = b"x-request-id"
@@ -46,7 +46,7 @@ def _before_serve(app: ASGIApp) -> ASGIApp:
         if not is_ascii:  # HTTP allows any byte in a value.
             headers = [(name, _as_utf8(value)) for name, value in headers]
         if request_id is None:
-            headers.append((_REQUEST_ID, request_id := nonce().encode()))
+            headers.append((_REQUEST_ID, request_id := b"%032x" % random.getrandbits(128)))
         scope[_SET_ASIDE], scope["headers"] = headers, [(_REQUEST_ID, _as_utf8(request_id))]
         if scope["path"] in _UNWATCHED_ROUTES:
             scope["headers"].append(_NO_WATCHING)

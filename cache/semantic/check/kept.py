@@ -6,9 +6,9 @@ purges either of them erases it.
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 
 import orjson
+from msgspec import structs
 
 from cache.keys import digest_of
 from cache.semantic.check.prompt import Probe
@@ -43,7 +43,7 @@ class KeptScores:
     ) -> None:
         if asker.born is None:
             return
-        labels = replace(asker.labels, more_scopes=about.scopes) if about else asker.labels
+        labels = structs.replace(asker.labels, more_scopes=about.scopes) if about else asker.labels
         ttl_s, fields = about.ttl_s if about else _KEPT_S, {_FIELD: orjson.dumps(scores)}
         with suppress(RedisUnavailable):
             entry = NewEntry(id_of(judge, probe, asker), asker.born, labels, b"", ttl_s, fields=fields)
