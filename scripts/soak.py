@@ -107,7 +107,10 @@ def main() -> None:
         problems = [f"{count} × {error}" for error, count in traffic.errors.items()]
         problems += [f"replica {process.pid} ended" for process in replicas if not process.is_running()]
         num_evicted = rig.redis.client.info("stats")["evicted_keys"]
-        faults = rig.counts(server.url, "warmfront_cache_faults_total", "part") if server.health() else None
+        faults = reasons = None
+        if server.health():
+            faults = rig.counts(server.url, "warmfront_cache_faults_total", "part")
+            reasons = rig.counts(server.url, "warmfront_requests_total", "reason", outcome="miss")
 
     rows = sorted(memory_rows(readings), key=lambda row: -row["change, MB"])
     problems += [f"{row['process']} grew" for row in rows if row["verdict"] == "grew"]
@@ -130,7 +133,12 @@ def main() -> None:
         panel.set(xlabel="minutes (warm-up is shaded)", ylabel="resident MB above the level after warm-up")
         figure.legend(loc="outside right center", title="Largest changes")
 
-    counts = {"visits": traffic.visits, "outcomes": traffic.outcomes, "cache_faults": faults}
+    counts = {
+        "visits": traffic.visits,
+        "outcomes": traffic.outcomes,
+        "misses": reasons,
+        "cache_faults": faults,
+    }
     options = {name: value for name, value in vars(args).items() if name != "out"}
     details = {"options": options, **counts, "evicted_keys": num_evicted, "problems": problems}
     title = f"Soak: {traffic.visits.total():,} visits, {traffic.errors.total():,} errors, {num_evicted:,} evictions"

@@ -98,8 +98,7 @@ async def test_changes_during_a_rebuild_are_kept(index):
     compaction, num_rounds = asyncio.create_task(index.compact()), 0
     # Each round runs between two steps of the copy: it removes a row already copied, and adds one.
     while not compaction.done() and num_rounds < 1000:
-        if index._rebuild is None:
-            await index.search("p", vectors[0], 1)
+        if await index._worker.run(lambda: index._rebuild) is None:  # During a step it always is.
             continue
         await index.remove([str(num_rounds)])
         await index.add(rows(vectors[8000 + num_rounds][None], start=8000 + num_rounds))
