@@ -56,7 +56,7 @@ class SemanticLine:
         return found, checking
 
     def note_hit(self, receipt: Receipt) -> None:
-        """Those that come while some are on their way go together in the next call."""
+        """Those that come during one call go together in the next."""
         self._receipts.append(receipt)
         if self._noting is None or self._noting.done():
             self._noting = self._background.run(self._note_hits())

@@ -12,8 +12,7 @@ from serve.models.calls import ask_all
 # After so many failed lookups in a row the tier counts as down, and nobody waits for its judge.
 FAILURES_TO_DISTRUST = 3
 INDEXING_STEP_TIMEOUT_S = 20
-# A call costs both ends a fifth of what a lookup does, so the hits of this long share one.
-RECEIPTS_INTERVAL_S = 0.5
+RECEIPTS_INTERVAL_S = 0.5  # A call for each hit would cost a fifth as much again as its lookup.
 JUDGE_TIMEOUT_S = 600  # No request waits past its deadline. This only ends a call to a replica that hangs.
 
 
@@ -54,6 +53,7 @@ class SemanticClient:
         return cast(Finding, await self._of_judge("check", query, wait_s))
 
     async def note_hits(self, receipts: Sequence[Receipt]) -> None:
+        """It lasts a while, so that the next receipts gather."""
         await self.manage("note_hits", receipts)
         await asyncio.sleep(RECEIPTS_INTERVAL_S)
 

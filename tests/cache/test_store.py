@@ -129,3 +129,30 @@ async def test_replies_stay_with_their_calls_after_a_timeout(store, redis_server
         await store.link.call("ECHO", "late", deadline_s=0.01)
     redis_server.thaw()
     assert await store.link.call("ECHO", "mine") == b"mine"
+
+
+async def test_each_call_keeps_its_own_deadline_in_any_order(store, redis_server):
+    await store.link.call("PING", deadline_s=0.2)
+    redis_server.freeze()
+    patient, later, sooner, left = (
+        asyncio.create_task(store.link.call("ECHO", "mine", deadline_s=each)) for each in (60, 0.4, 0.1, 0.05)
+    )
+    await asyncio.sleep(0)
+    left.cancel()
+    for call in (sooner, later):
+        with pytest.raises(RedisUnavailable, match="in time"):
+            await asyncio.wait_for(call, 5)
+    redis_server.thaw()
+    assert await patient == b"mine"
+
+
+async def test_fields_are_fenced_by_each_rows_own_marks_and_by_the_requesters(store):
+    async def found(requester):
+        rows = await store.fields(["old", "new", "other"], ["body"], requester)
+        return [row is not None for row in rows]
+
+    await put(store, "old"), await put(store, "other", Labels("acme", "chat", tags=("doc:2",)))
+    await purge(store, Selector(tag="doc:1")), await purge(store, Selector(tag="doc:2"))
+    await put(store, "new")
+    assert await found(TAGGED) == [False, True, False]
+    assert await found(PLAIN) == await found(None) == [True, True, False]

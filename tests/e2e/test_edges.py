@@ -50,6 +50,11 @@ def test_a_header_may_hold_any_byte(stack, name):
     )
 
 
+def test_a_header_that_is_meant_for_serve_is_not_obeyed(stack):
+    stack.engine.script(first_delay_s=0.2)
+    assert stack.ask("Take your time", headers={"x-request-timeout-seconds": "0.01"}).status_code == 200
+
+
 def test_a_websocket_upgrade_is_told_to_use_http(stack):
     upgrade = {"connection": "Upgrade", "upgrade": "websocket", "sec-websocket-version": "13"}
     upgrade["sec-websocket-key"] = "AAAAAAAAAAAAAAAAAAAAAA=="

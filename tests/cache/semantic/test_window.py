@@ -4,9 +4,10 @@ from types import SimpleNamespace
 
 import pytest
 
-from cache.semantic.window import MIN_PACES, MIN_SIZE, Window
+from cache.semantic.window import FORGET_S, MIN_PACES, MIN_SIZE, Window
 
 DEADLINE_S = 0.2
+UNTRIED_SIZE = 7
 
 
 @pytest.fixture
@@ -34,7 +35,7 @@ def num_admitted(window, clock, pace_s=0.0, error=None):
 @pytest.mark.parametrize(("pace_s", "size"), [(0.001, 64), (0.015, 9), (0.06, MIN_SIZE)])
 def test_it_holds_as_many_as_the_tier_answers_in_time(clock, pace_s, size):
     window = Window()
-    assert [num_admitted(window, clock, pace_s) for _ in range(4)] == [64, size, size, size]
+    assert [num_admitted(window, clock, pace_s) for _ in range(4)] == [UNTRIED_SIZE, size, size, size]
 
 
 @pytest.mark.parametrize("error", [TimeoutError, ConnectionError])
@@ -47,7 +48,7 @@ def test_a_tier_that_fails_is_tried_by_one_call_at_a_time_until_it_answers(clock
 
 def test_a_caller_who_leaves_is_no_sign_of_load(clock):
     window = Window()
-    assert [num_admitted(window, clock, error=asyncio.CancelledError) for _ in range(2)] == [64, 64]
+    assert [num_admitted(window, clock, error=asyncio.CancelledError) for _ in range(2)] == [UNTRIED_SIZE] * 2
 
 
 def test_one_late_call_is_no_sign_of_load(clock):
@@ -58,11 +59,12 @@ def test_one_late_call_is_no_sign_of_load(clock):
     assert num_admitted(window, clock) == 64
 
 
-def test_a_burst_after_a_pause_goes_by_the_last_pace_and_shows_the_new_one(clock):
+@pytest.mark.parametrize(("pace_s", "error"), [(0.001, None), (0.15, None), (0.2, TimeoutError)])
+def test_a_burst_after_a_pause_is_neither_all_let_in_nor_held_to_an_old_outage(clock, pace_s, error):
     window = Window()
-    num_admitted(window, clock, 0.015)
-    clock.now += 60
-    assert [num_admitted(window, clock, 0.001) for _ in range(2)] == [9, 64]
+    assert [num_admitted(window, clock, pace_s, error) for _ in range(6)][-1] != UNTRIED_SIZE
+    clock.now += FORGET_S + 1
+    assert num_admitted(window, clock) == UNTRIED_SIZE
 
 
 def test_after_it_was_full_each_tenant_has_a_few_unpromising_lookups(clock):
@@ -72,7 +74,7 @@ def test_after_it_was_full_each_tenant_has_a_few_unpromising_lookups(clock):
         return [window.admits(DEADLINE_S, tenant, False) for tenant in ("acme", "acme", "globex")]
 
     assert admitted() == [True, True, True]
-    assert [num_admitted(window, clock, 0.015) for _ in range(2)] == [64, 9]
+    assert [num_admitted(window, clock, 0.015) for _ in range(2)] == [UNTRIED_SIZE, 9]
     assert admitted() == [True, False, True]
     clock.now += 60
     assert admitted() == [True, True, True]

@@ -15,7 +15,7 @@ def without_timing(monkeypatch):
     monkeypatch.setattr("cache.semantic_line.BARREN", BARREN)
     monkeypatch.setattr("cache.semantic.window._SHARE_OF_TIME", 0)
     monkeypatch.setattr("cache.semantic.window.MIN_SIZE", 1)
-    for name in ("CROWDED_S", "UNPROMISING_INTERVAL_S"):
+    for name in ("FORGET_S", "CROWDED_S", "UNPROMISING_INTERVAL_S"):
         monkeypatch.setattr(f"cache.semantic.window.{name}", 600)
 
 
