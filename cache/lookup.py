@@ -223,6 +223,8 @@ class Cache:
                 finding, late = await self._settled(request, query, deadline)
                 hit = await self._hit(request, finding, deadline)
                 finding = replace(finding, reason="unfit")
+        elif finding.answer_id and not hit:
+            finding = replace(finding, reason="redis_fault" if "redis" in deadline.faults else "gone")
         elif hit and query.approved != "no" and revision != self._approved_revision(request):
             hit, finding = None, replace(finding, reason="indexing")  # An approval may have replaced it.
         if not is_stored_there:  # Its fresh answer is no answer to a first question.

@@ -27,6 +27,7 @@ _HITS = {
 }
 _MISSES = {
     "new": Words("No identical request is stored.", ASK_ONCE),
+    "gone": Words("The answer that matched expired or was removed during the lookup."),
     "empty": Words(
         "No question is stored with the same model, prompt, earlier turns and options.",
         f"{ASK_ONCE} Give Explain every field that your client sends.",

@@ -184,3 +184,8 @@ async def test_a_redis_that_refuses_the_password_is_named_in_health_and_on_the_t
     await gateway.close()
     assert [problem["deployment"] for problem in reply.json()["problems"]] == ["redis"]
     assert reply.status_code == 503 and "kim" not in reply.text and "secret" not in reply.text
+
+
+async def test_a_match_that_is_gone_is_not_counted_under_a_hits_reason(gateway):
+    gateway.semantic.outcome = Finding("0" * 32, "threshold")
+    assert "fwd=miss; detail=gone" in (await gateway.ask("Where are the nuts?")).headers["cache-status"]
