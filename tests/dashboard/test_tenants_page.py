@@ -30,6 +30,21 @@ def take_key(page):
     return key
 
 
+def test_a_redrawing_does_not_interrupt_the_typing_of_a_keys_label(site, page):
+    site.call("POST", "/admin/tenants", {"name": "typist"})
+    page.goto("/dashboard#tenants")
+    card, other = page.get_by_label("Settings of typist"), page.get_by_label("Settings of acme")
+    press(other, "Edit")
+    expect(other.get_by_role("button", name="Cancel")).to_be_visible()
+    card.get_by_label("What it is for").press_sequentially("bill")
+    site.call("PUT", "/admin/tenants/typist", {"kv_group": "redrawn"})
+    other.get_by_role("button", name="Cancel").dispatch_event("click")  # It leaves the focus where it is.
+    expect(card).to_contain_text("redrawn")
+    page.keyboard.type("ing")
+    assert card.get_by_label("What it is for").input_value() == "billing"
+    site.call("DELETE", "/admin/tenants/typist")
+
+
 def test_a_tenant_is_added_changed_and_removed(site, page):
     def changed():
         return site.call("GET", "/admin/tenants/가게").json()["changed"]

@@ -3,7 +3,7 @@
 import { call, Refusal } from "./api.js";
 import { hitRate } from "./bill.js";
 import { action, chip, empty, facts, fill, h, heading, note, sentence, toast } from "./dom.js";
-import { focus } from "./focus.js";
+import { focus, keepingFocus } from "./focus.js";
 import { bytes, count, money } from "./format.js";
 import { here, linkTo, setFilters, withQuery } from "./place.js";
 import { budgetBar } from "./tenant-budgets.js";
@@ -57,7 +57,9 @@ export async function tenants({ data: { currency }, refresh }) {
   const load = () => {
     const mine = (latest = Symbol());
     const ifLatest = (show) => (outcome) => mine === latest && show(outcome);
-    return read().then(ifLatest(draw), ifLatest(drawFailure));
+    // A key's form moves into its new card, and so loses the focus, before the list is filled.
+    const redraw = (replies) => keepingFocus(list, () => draw(replies));
+    return read().then(ifLatest(redraw), ifLatest(drawFailure));
   };
   const reload = () => Promise.all([load(), refresh()]);
   const onTenant = () => {
