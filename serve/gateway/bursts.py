@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from starlette.types import ASGIApp, Receive, Scope, Send
 
-OPEN_WITHOUT_TURNS, BEGUN_PER_TURN = 16, 4
+OPEN_WITHOUT_TURNS, BEGUN_PER_TURN = 40, 4
 # A turn ends after so many rounds of the loop in which nothing arrived. An idle round takes microseconds.
 QUIET_ROUNDS, MAX_ROUNDS = 4, 128
 
