@@ -66,7 +66,7 @@ class SecondLook:
                 request,
                 deadline,
             )
-        return objection_to(hit, nature, request) if nature else None
+        return objection_to(hit, nature, request)
 
     async def objection_of_chat(
         self, request: CacheRequest, hit: AnyHit, asker: Asker, deadline: Deadline

@@ -2,13 +2,14 @@
 
 import hashlib
 import re
+import threading
 import unicodedata
 from collections.abc import Callable
-from functools import wraps
 from typing import TypeVar
 
+from cachetools import FIFOCache, cached
+
 T = TypeVar("T")
-_MAX_REMEMBERED = 8192
 
 # NFKC sorts each run of combining marks in quadratic time, and no cue holds such a run.
 _RUN_OF_MARKS = re.compile(r"(?:[^\w\s]|[\uff9e\uff9f]){16,}")
@@ -39,18 +40,8 @@ def digest(text: str) -> bytes:
 def remembered(num_chars: int) -> Callable[[Callable[[str], T]], Callable[[str], T]]:
     """For a function that reads only a text's `edges`. A hit is a repeat, so its text has been read before."""
 
-    def remember(read: Callable[[str], T]) -> Callable[[str], T]:
-        known: dict[bytes, T] = {}  # No step on it needs a lock, though large requests are read in threads.
+    def key(text: str) -> bytes:
+        return digest(edges(text, num_chars))
 
-        @wraps(read)
-        def recall(text: str) -> T:
-            try:
-                return known[key := digest(edges(text, num_chars))]
-            except KeyError:
-                if len(known) >= _MAX_REMEMBERED:
-                    known.clear()
-            return known.setdefault(key, read(text))
-
-        return recall
-
-    return remember
+    # Large requests are read in threads.
+    return cached(FIFOCache(maxsize=8192), key=key, lock=threading.Lock())
