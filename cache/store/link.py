@@ -4,7 +4,6 @@ import asyncio
 import contextvars
 import hashlib
 import logging
-import math
 import time
 from collections import deque
 from contextlib import suppress
@@ -41,7 +40,6 @@ BACKGROUND_DEADLINE_S = 5.0
 RECONNECT_INTERVAL_S = 0.2
 # Once a reply is this late, further calls fail at once instead of queueing behind it.
 STALL_S = 0.5
-_MIN_ALARM_INTERVAL_S = 0.005
 
 
 class RedisUnavailable(Exception):
@@ -75,10 +73,7 @@ class RedisLink:
         self._connection: AbstractConnection | None = None
         self._server_key = ""
         self._unsent: list[bytes] = []
-        # Each call's reply, when it was made, its operation, and when it is due.
-        self._waiting: deque[tuple[asyncio.Future[Any], float, str, float]] = deque()
-        self._alarm: asyncio.TimerHandle | None = None
-        self._alarm_at = math.inf
+        self._waiting: deque[tuple[asyncio.Future[Any], float, str]] = deque()
         self._has_unsent = asyncio.Event()
         self._first_attempt_ended = asyncio.Event()
         self._lost = asyncio.Event()
@@ -127,13 +122,16 @@ class RedisLink:
             await self._start(deadline_s)
         if self._connection is None or (deadline_s < STALL_S and not self.healthy):
             raise RedisUnavailable(self.failure)
-        reply, now = asyncio.get_running_loop().create_future(), time.monotonic()
+        loop = asyncio.get_running_loop()
+        reply = loop.create_future()
         self._unsent.append(hiredis.pack_command(command))  # type: ignore[arg-type]
-        self._waiting.append((reply, now, _operation(command), now + deadline_s))
+        self._waiting.append((reply, time.monotonic(), _operation(command)))
         self._has_unsent.set()
-        if now + deadline_s < self._alarm_at:
-            self._set_alarm(deadline_s)
-        return await reply
+        timer = loop.call_later(deadline_s, _expire, reply)
+        try:
+            return await reply
+        finally:
+            timer.cancel()
 
     async def run(self, script: Script, *args: Argument, deadline_s: float = BACKGROUND_DEADLINE_S) -> Any:
         """Run a script, whose first argument is the key prefix. Its one key holds the names of the server."""
@@ -152,26 +150,6 @@ class RedisLink:
         for task in self._tasks:
             task.cancel()
         await asyncio.gather(*self._tasks, return_exceptions=True)
-
-    def _set_alarm(self, delay_s: float) -> None:
-        """One for the earliest deadline, since a timer for each call would cost more than the call."""
-        if self._alarm:
-            self._alarm.cancel()
-        self._alarm_at = time.monotonic() + delay_s
-        self._alarm = asyncio.get_running_loop().call_later(
-            delay_s, self._expire_late_calls, context=contextvars.Context()
-        )
-
-    def _expire_late_calls(self) -> None:
-        now, next_at = time.monotonic(), math.inf
-        for reply, _, _, due_at in self._waiting:
-            if due_at > now:
-                next_at = min(next_at, due_at)
-            elif not reply.done():
-                _expire(reply)
-        self._alarm_at = math.inf
-        if next_at < math.inf:
-            self._set_alarm(max(next_at - now, _MIN_ALARM_INTERVAL_S))
 
     def _is_primary(self) -> bool:
         return not (self._sentinels and self._primary) or self._sentinels.vouches_for(self._primary)
@@ -260,13 +238,13 @@ class RedisLink:
                 continue
             if self._sentinels and self._primary and not self._is_primary():
                 await self._sentinels.until_vouched_for(self._primary)
-            reply, _, operation, _ = self._waiting.popleft()
+            reply, _, operation = self._waiting.popleft()
             self.problems.passed(operation)
             if not reply.done():
                 reply.set_result(result)
 
     def _refused(self, error: ResponseError) -> None:
-        reply, _, operation, _ = self._waiting.popleft()
+        reply, _, operation = self._waiting.popleft()
         message = describe(operation if operation.isupper() else "a script", error, self.prefix)
         if not isinstance(error, NoScriptError) and "already in progress" not in str(error):
             # With INFO, the status has the memory figures and the eviction policy instead.
